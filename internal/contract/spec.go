@@ -1,0 +1,82 @@
+// Package contract defines what an author publishes and checks it. It does no I/O.
+//
+// A Spec is a claim that anyone can write. A Contract is a Spec that passed
+// every check, and only New and Decode make one.
+package contract
+
+import (
+	"time"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/value"
+)
+
+// Format is the version of the contract encoding.
+const Format = 1
+
+// A Spec is the content of contract.cbor. Every default is written out.
+type Spec struct {
+	Format    int                 `cbor:"format"`
+	Name      string              `cbor:"name"`
+	Services  map[string]Service  `cbor:"services,omitempty"`
+	Tasks     map[string]Task     `cbor:"tasks,omitempty"`
+	Functions map[string]Function `cbor:"functions"`
+}
+
+// A Service is an outside endpoint. Its lists are sorted, with no repeats.
+type Service struct {
+	URL     string   `cbor:"url"`               // in normal form
+	Methods []string `cbor:"methods,omitempty"` // upper case; absent for any
+	Secrets []string `cbor:"secrets,omitempty"` // names that the caller must grant
+}
+
+// A Kind is a way to run a task.
+type Kind string
+
+// The kinds of task.
+const (
+	Program   Kind = "program"
+	Component Kind = "component"
+	VM        Kind = "vm"
+)
+
+// A Task is a piece of untrusted code, with what it may use.
+type Task struct {
+	Kind     Kind          `cbor:"kind"`
+	Type     value.Func    `cbor:"type"`
+	Wasm     digest.Digest `cbor:"wasm,omitempty"`
+	Services []string      `cbor:"services,omitempty"` // sorted keys of Spec.Services
+	Limits   Limits        `cbor:"limits"`
+}
+
+// Limits cap one step. See DefaultLimits.
+type Limits struct {
+	Timeout     time.Duration `cbor:"timeout"`
+	Memory      int64         `cbor:"memory"`
+	MaxRequests int64         `cbor:"max-requests"` // 0 exactly when the task has no services
+	MaxOutput   int64         `cbor:"max-output"`
+}
+
+// A Function is what a caller can call: steps, wired by paths.
+type Function struct {
+	Type  value.Func      `cbor:"type"`
+	Steps map[string]Step `cbor:"steps,omitempty"`
+	// Returns is the path of the result, or ReturnsFields has a path for each
+	// field of a record result. A function with no result has neither.
+	Returns       string            `cbor:"returns,omitempty"`
+	ReturnsFields map[string]string `cbor:"returns-fields,omitempty"`
+}
+
+// A Step is one use of a task.
+type Step struct {
+	Task string         `cbor:"task"`
+	Args map[string]Arg `cbor:"args,omitempty"` // one for each of the task's parameters
+	When string         `cbor:"when,omitempty"`
+	Each string         `cbor:"each,omitempty"`
+}
+
+// An Arg is either a path or a constant.
+type Arg struct {
+	Path  string `cbor:"path,omitempty"`
+	Const string `cbor:"const,omitempty"` // a value.Value: canonical JSON
+}

@@ -1,0 +1,79 @@
+// Package store keeps files whole: atomic writes, locks, and a cache whose
+// entries are verified before use.
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/gofrs/flock"
+)
+
+// TempPrefix starts the name of a file that is still being written.
+const TempPrefix = ".cordon-tmp-"
+
+// WriteFile replaces path with data, as Write does.
+func WriteFile(path string, perm fs.FileMode, data []byte) error {
+	return Write(path, perm, func(f *os.File) error {
+		_, err := f.Write(data)
+		return err
+	})
+}
+
+// Write replaces path with what fill writes. Whatever happens, even a power
+// cut, path holds either all of that or what it held before.
+func Write(path string, perm fs.FileMode, fill func(*os.File) error) (err error) {
+	// Renaming over a device or a link, such as /dev/stdout, would destroy it.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("cannot write %s: it exists and is not a regular file", path)
+	}
+	f, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	defer func() {
+		if err != nil {
+			f.Close()
+			os.Remove(f.Name())
+		}
+	}()
+	if err := fill(f); err != nil {
+		return err
+	}
+	if err := errors.Join(f.Chmod(perm), f.Sync(), f.Close()); err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	if err := os.Rename(f.Name(), path); err != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(path))
+}
+
+func syncDir(dir string) error {
+	if runtime.GOOS == "windows" { // it cannot sync a folder
+		return nil
+	}
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}
+
+// Lock waits for the exclusive lock that guards path, creating its folder if
+// need be. The lock ends with Close, or with the process.
+func Lock(path string) (io.Closer, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(path + ".lock")
+	if err := lock.Lock(); err != nil {
+		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
+	}
+	return lock, nil
+}

@@ -1,0 +1,220 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/wasm/wire"
+)
+
+// overhead is the memory that an executor may use beyond its task's limit and
+// two copies of its native code: runtimes, thread stacks and tables.
+const overhead = 256 << 20
+
+var errClosed = fault.Cancelled.Errorf("the executors were closed")
+
+// A Pool holds the executors of one step. It is safe for concurrent use.
+type Pool struct {
+	cfg    Config
+	task   contract.Task
+	binary func() ([]byte, error)
+
+	codeMu sync.RWMutex // held for reading while code is being sent
+	code   *store.Entry
+
+	mu     sync.Mutex
+	idle   []*executor
+	all    []*executor // those that may not have exited yet
+	closed bool
+}
+
+// An executor is a process that has loaded the task and been certified.
+type executor struct {
+	*process
+	certificate *seal.Certificate
+	input       []byte // scratch for one frame
+}
+
+// Prepare compiles the task, or verifies its cached native code. It calls
+// binary only to compile, perhaps later as well. It leaves no process running.
+func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	if task.Kind != contract.Program {
+		return nil, fault.Invalid("this version cannot run a %s task", task.Kind)
+	}
+	p := &Pool{cfg: cfg, task: task, binary: binary}
+	var err error
+	if p.code, err = p.compile(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
+	return p.cfg.Cache.Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
+		binary, err := p.binary()
+		if err != nil {
+			return err
+		}
+		if got := digest.Of(binary); got != p.task.Wasm {
+			return fault.Seal.Errorf("%w", fault.Refused("the binary is %s, but the contract names %s", got, p.task.Wasm))
+		}
+		return translate(ctx, p.cfg, wire.Compile, binary, w)
+	})
+}
+
+// Warm ensures that n sealed executors are idle, with the task loaded.
+func (p *Pool) Warm(ctx context.Context, n int) error {
+	p.mu.Lock()
+	p.idle = slices.DeleteFunc(p.idle, reap)
+	n -= len(p.idle)
+	p.mu.Unlock()
+	var group errgroup.Group
+	for range n {
+		group.Go(func() error {
+			e, err := p.add(ctx)
+			if err == nil {
+				p.put(e)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// reap reports whether e has exited, and then frees its pipes.
+func reap(e *executor) bool {
+	if e.alive() {
+		return false
+	}
+	e.closePipes()
+	return true
+}
+
+// Close kills every executor and waits until they are gone.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	all := p.all
+	p.all, p.idle, p.closed = nil, nil, true
+	p.mu.Unlock()
+	for _, e := range all {
+		e.kill()
+	}
+	for _, e := range all {
+		<-e.exited
+	}
+	p.codeMu.Lock()
+	defer p.codeMu.Unlock()
+	p.code.File.Close()
+}
+
+// take returns an idle executor, or a new one.
+func (p *Pool) take(ctx context.Context) (*executor, error) {
+	p.mu.Lock()
+	for len(p.idle) > 0 {
+		e := p.idle[len(p.idle)-1]
+		p.idle = p.idle[:len(p.idle)-1]
+		if !reap(e) {
+			p.mu.Unlock()
+			return e, nil
+		}
+	}
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		return nil, errClosed
+	}
+	return p.add(ctx)
+}
+
+func (p *Pool) put(e *executor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.idle = append(p.idle, e)
+	}
+}
+
+// add starts an executor, compiling again if it refuses the cached code.
+func (p *Pool) add(ctx context.Context) (*executor, error) {
+	p.codeMu.RLock()
+	code := p.code
+	e, err := p.launch(ctx, code)
+	p.codeMu.RUnlock()
+	if errors.Is(err, errStale) {
+		e, err = p.relaunch(ctx, code)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		e.close()
+		return nil, errClosed
+	}
+	p.all = append(slices.DeleteFunc(p.all, func(e *executor) bool { return !e.alive() }), e)
+	return e, nil
+}
+
+func (p *Pool) relaunch(ctx context.Context, stale *store.Entry) (*executor, error) {
+	p.codeMu.Lock()
+	defer p.codeMu.Unlock()
+	if p.code == stale {
+		if err := p.cfg.Cache.Remove(cacheKind, cacheKey(p.task.Wasm)); err != nil {
+			return nil, err
+		}
+		code, err := p.compile(ctx)
+		if err != nil {
+			return nil, err
+		}
+		stale.File.Close()
+		p.code = code
+	}
+	return p.launch(ctx, p.code)
+}
+
+func (p *Pool) launch(ctx context.Context, code *store.Entry) (*executor, error) {
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	proc, err := start(ctx, p.cfg.Executor, p.task.Limits.Memory+2*code.Size+overhead)
+	if err != nil {
+		return nil, err
+	}
+	e := &executor{process: proc, input: make([]byte, 0, wire.MaxData)}
+	if err := e.during(ctx, func() error { return e.load(p.task, code) }); err != nil {
+		e.close()
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *executor) load(task contract.Task, code *store.Entry) error {
+	if err := e.conn.Queue(wire.Frame{Kind: wire.Load, A: code.Size, B: task.Limits.Memory}); err != nil {
+		return e.lost(err)
+	}
+	sent, err := io.CopyBuffer(e.conn, io.NewSectionReader(code.File, 0, code.Size), e.input[:wire.MaxData])
+	if err == nil && sent < code.Size {
+		err = io.ErrUnexpectedEOF
+	}
+	if err = errors.Join(err, e.conn.Flush()); err != nil {
+		return e.lost(err)
+	}
+	done, err := e.receive(wire.Done)
+	if err != nil {
+		return err
+	}
+	e.certificate, err = seal.Program(e.confinement,
+		seal.CodePlan{Wasm: task.Wasm, Native: code.Digest, Size: code.Size},
+		seal.CodeEvidence{Sent: sent, Loaded: done.A})
+	return err
+}

@@ -8,7 +8,9 @@ const (
 	MaxFunctions = 1_000
 	MaxTasks     = 5_000
 	MaxServices  = 256
-	MaxSteps     = 10_000 // in all functions together
+	MaxSteps     = 10_000  // in all functions together
+	MaxArgs      = 100_000 // in all steps together
+	MaxPath      = 2_048
 	MaxConst     = 1 << 20
 )
 

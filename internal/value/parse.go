@@ -239,10 +239,10 @@ func (p *parser) index(t *Type, name []byte) int {
 		p.indexes = map[*Type]map[string]int{}
 	}
 	if p.indexes[t] == nil {
-		p.indexes[t] = make(map[string]int, len(t.Fields))
-		for i, f := range t.Fields {
-			p.indexes[t][f.Name] = i + 1
-		}
+		p.indexes[t] = t.Indexes()
 	}
-	return p.indexes[t][string(name)] - 1
+	if i, ok := p.indexes[t][string(name)]; ok {
+		return i
+	}
+	return -1
 }

@@ -89,6 +89,15 @@ func (t *Type) Index(name string) int {
 	return slices.IndexFunc(t.Fields, func(f Field) bool { return f.Name == name })
 }
 
+// Indexes returns the position of every field, by name.
+func (t *Type) Indexes() map[string]int {
+	indexes := make(map[string]int, len(t.Fields))
+	for i, f := range t.Fields {
+		indexes[f.Name] = i
+	}
+	return indexes
+}
+
 // Names returns the names of t's fields.
 func (t *Type) Names() []string {
 	names := make([]string, len(t.Fields))

@@ -1,0 +1,135 @@
+package egress
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"strconv"
+	"time"
+)
+
+const (
+	dialTimeout = 30 * time.Second
+
+	// attemptTimeout is how long one address gets while others are untried.
+	attemptTimeout = 2 * time.Second
+
+	// socketsPerConnection leaves room, beside each open exchange, for the idle
+	// sockets of both transports and for a dial whose request has gone.
+	socketsPerConnection = 4
+)
+
+// A dialError arose before any request was written, so it cannot quote one.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
+func hostPort(host string, port uint16) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+// dial connects to a destination that the plan admitted.
+func (g *Gate) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
+	// Derived from the gate's context, so that Close stops it before returning.
+	dialCtx, cancel := context.WithTimeout(g.ctx, dialTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
+
+	if err := g.startDial(); err != nil {
+		return nil, err
+	}
+	defer g.endDial()
+
+	switch p := g.plan; {
+	case routed:
+		conn, err = g.connect(dialCtx, p.callers[host], port)
+	case p.network.proxy != nil:
+		conn, err = g.dialProxy(dialCtx, hostPort(host, port))
+	default:
+		a, fixed := p.services[host]
+		if !fixed {
+			a = p.network.lookupService(dialCtx, host)
+		}
+		conn, err = g.connect(dialCtx, a, port)
+	}
+	if err != nil {
+		return nil, dialError{err}
+	}
+	return conn, nil
+}
+
+func (g *Gate) startDial() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		return ErrClosed
+	}
+	if (len(g.sockets)+g.dialling)/socketsPerConnection >= g.limits.Connections {
+		return ConnectionCap
+	}
+	g.dialling++
+	return nil
+}
+
+func (g *Gate) endDial() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.dialling--
+}
+
+// connect tries the very addresses of a, in order. It is the only caller of the Dialer.
+func (g *Gate) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
+	if a.err != nil {
+		return nil, a.err
+	}
+	err := errFailed
+	for i, addr := range a.addrs {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		timeout := attemptTimeout
+		if i == len(a.addrs)-1 {
+			timeout = dialTimeout
+		}
+		attempt, cancel := context.WithTimeout(ctx, timeout)
+		var conn net.Conn
+		conn, err = g.plan.network.dialer.DialContext(attempt, "tcp", netip.AddrPortFrom(addr, port).String())
+		cancel()
+		if err == nil {
+			return g.track(conn)
+		}
+	}
+	return nil, err
+}
+
+// A socket is a connection that Close can cut, beneath any TLS.
+type socket struct {
+	net.Conn
+	gate *Gate
+}
+
+func (g *Gate) track(conn net.Conn) (net.Conn, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		_ = conn.Close()
+		return nil, ErrClosed
+	}
+	s := &socket{conn, g}
+	g.sockets[s] = struct{}{}
+	return s, nil
+}
+
+// Close leaves the socket to Gate.Close once that has begun, since an ordinary
+// close here would let queued bytes go out after it.
+func (s *socket) Close() error {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	if s.gate.ctx.Err() != nil {
+		return nil
+	}
+	delete(s.gate.sockets, s)
+	return s.Conn.Close()
+}
+
+func (s *socket) CloseWrite() error { return closeWrite(s.Conn) }

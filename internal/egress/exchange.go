@@ -1,0 +1,147 @@
+package egress
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+
+	"example.com/cordon/internal/text"
+)
+
+const maxFailures = 8
+
+// What a task is told when the network fails. The real errors name addresses,
+// routes and the proxy, and can quote a request with its secrets.
+var (
+	errFailed      = errors.New("egress: the connection to the service failed")
+	errCertificate = errors.New("egress: the service's certificate is not trusted")
+	errFinished    = errors.New("egress: the connection is closed")
+)
+
+// An exchange is one admitted request or tunnel, holding its share of the budget.
+type exchange struct {
+	gate    *Gate
+	service string
+	request string          // for a Denial
+	ctx     context.Context // done once the exchange ends; its cause is the task's error
+	end     func(cause error)
+}
+
+// begin acts on a verdict. The exchange ends with the gate, with ctx, or by end.
+func (g *Gate) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
+	if v.reason != "" {
+		return nil, g.deny(Denial{Reason: v.reason, Request: request, Allow: v.allow})
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	x := &exchange{gate: g, service: v.rule.Service.String(), request: request}
+	if err := g.reserve(x.service, head, body); err != nil {
+		return nil, x.report(err)
+	}
+	var cancel context.CancelCauseFunc
+	x.ctx, cancel = context.WithCancelCause(g.ctx)
+	release := sync.OnceFunc(g.release)
+	stop := context.AfterFunc(ctx, func() {
+		release()
+		cancel(ctx.Err())
+	})
+	x.end = func(cause error) {
+		stop()
+		release()
+		cancel(cause)
+	}
+	return x, nil
+}
+
+// fail ends x because of err, and returns the task's error.
+func (x *exchange) fail(err error) error {
+	if x.ctx.Err() == nil {
+		x.end(x.report(err))
+	}
+	return context.Cause(x.ctx)
+}
+
+// report tells the caller about err, and returns what the task may know of it.
+func (x *exchange) report(err error) error {
+	if reason, ok := errors.AsType[Reason](err); ok {
+		return x.gate.deny(Denial{Reason: reason, Request: x.request})
+	}
+	if x.gate.ctx.Err() != nil {
+		return ErrClosed
+	}
+	told, detail := errFailed, "the connection broke, or the answer was not of the expected protocol"
+	if e, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		told, detail = errCertificate, e.Err.Error()+" (--ca FILE adds a root)"
+	} else if e, ok := errors.AsType[dialError](err); ok {
+		detail = e.Error()
+	} else if e, ok := errors.AsType[*net.OpError](err); ok {
+		detail = e.Error()
+	}
+	x.gate.noteFailure(text.Escape(fmt.Sprintf("%s: %.400s", x.service, detail)))
+	return told
+}
+
+func (g *Gate) noteFailure(line string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.failures) < maxFailures && !slices.Contains(g.failures, line) {
+		g.failures = append(g.failures, line)
+	}
+}
+
+// Failures says why admitted requests failed: the first few distinct causes,
+// safe to display. They are for the caller, not for the task or a receipt.
+func (g *Gate) Failures() []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.Clone(g.failures)
+}
+
+// spend charges t to the budget, and ends x if it does not fit.
+func (x *exchange) spend(t Traffic) error {
+	if err := x.gate.spend(x.service, t); err != nil {
+		return x.fail(err)
+	}
+	return nil
+}
+
+// read is r.Read for bytes from the service.
+func (x *exchange) read(r io.Reader, p []byte) (int, error) {
+	if err := context.Cause(x.ctx); err != nil {
+		return 0, err
+	}
+	n, err := r.Read(p)
+	if err := x.spend(Traffic{Received: int64(n)}); err != nil {
+		return 0, err
+	}
+	return n, x.streamError(err)
+}
+
+// write is w.Write for bytes to the service.
+func (x *exchange) write(w io.Writer, p []byte) (int, error) {
+	if err := context.Cause(x.ctx); err != nil {
+		return 0, err
+	}
+	if err := x.spend(Traffic{Sent: int64(len(p))}); err != nil {
+		return 0, err
+	}
+	n, err := w.Write(p)
+	return n, x.streamError(err)
+}
+
+func (x *exchange) streamError(err error) error {
+	switch {
+	case err == nil || err == io.EOF: //nolint:errorlint // a wrapped EOF is not a clean end
+		return err
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return os.ErrDeadlineExceeded
+	}
+	return x.fail(err)
+}

@@ -1,0 +1,177 @@
+package egress
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"example.com/cordon/internal/policy"
+)
+
+// maxHead bounds a request's URL and headers, and a response's headers.
+const maxHead = 256 << 10
+
+// A verdict is a plan's decision on one request or tunnel.
+type verdict struct {
+	reason Reason // "" if admitted
+	allow  string
+
+	rule   Rule
+	origin policy.Service
+	to     destination
+}
+
+// decide judges a request. It does no I/O, so a denied name is never looked up.
+func (p *Plan) decide(req *http.Request) verdict {
+	if !wellFormed(req) {
+		return verdict{reason: Malformed}
+	}
+	origin, err := policy.ParseOrigin(req.URL.Scheme, req.URL.Host)
+	if err != nil || origin.Scheme() == policy.TCP {
+		return verdict{reason: Malformed}
+	}
+	if !namesAgree(req, origin) {
+		return verdict{reason: HostMismatch}
+	}
+	methods := methodsOf(req)
+	if slices.ContainsFunc(methods, neverAllowed) {
+		return verdict{reason: Method}
+	}
+	v := p.match(origin, cmp.Or(req.URL.EscapedPath(), "/"))
+	if v.reason != "" {
+		return v
+	}
+	for _, m := range methods {
+		if len(v.rule.Methods) > 0 && !slices.Contains(v.rule.Methods, m) {
+			return verdict{reason: Method, allow: v.rule.Service.String()}
+		}
+	}
+	if bodiless(req) && req.ContentLength > 0 {
+		return verdict{reason: Body}
+	}
+	return v
+}
+
+// match finds the rule for a path at origin, and where the request then goes.
+func (p *Plan) match(origin policy.Service, path string) verdict {
+	miss := verdict{reason: NotListed, allow: origin.String()}
+	for _, rule := range p.rules {
+		s := rule.Service
+		if !s.Serves(origin) {
+			continue
+		}
+		if !policy.Under(s.Prefix(), path) {
+			miss.reason = OutsidePrefix
+			continue
+		}
+		to, confined := p.network.destination(origin, path)
+		switch {
+		case !s.Admits(origin, path):
+			return verdict{reason: UnsafePath, allow: origin.String()}
+		case !confined:
+			return verdict{reason: UnsafePath}
+		case !to.routed && (local(origin.Host()) || p.services[origin.Host()].denied()):
+			return verdict{reason: NotGlobal}
+		}
+		return verdict{rule: rule, origin: origin, to: to}
+	}
+	return miss
+}
+
+func wellFormed(req *http.Request) bool {
+	u := req.URL
+	if u.Opaque != "" || u.User != nil || u.Path != "" && u.Path[0] != '/' || headSize(req) > maxHead ||
+		strings.ContainsFunc(u.RawQuery, func(r rune) bool { return r <= ' ' || r == 0x7f || r == '#' }) ||
+		!httpguts.ValidHeaderFieldName(methodOf(req)) { // a method is a token too
+		return false
+	}
+	for name, values := range req.Header {
+		if !httpguts.ValidHeaderFieldName(name) ||
+			slices.ContainsFunc(values, func(v string) bool { return !httpguts.ValidHeaderFieldValue(v) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// namesAgree reports whether every name that req gives its server is origin.
+func namesAgree(req *http.Request, origin policy.Service) bool {
+	authorities := []string{req.Host}
+	for name, values := range req.Header {
+		if strings.EqualFold(name, "Host") {
+			authorities = append(authorities, values...)
+		}
+	}
+	if req.TLS != nil && req.TLS.ServerName != "" {
+		authorities = append(authorities, hostPort(req.TLS.ServerName, origin.Port()))
+	}
+	for _, a := range authorities {
+		if a == "" || a == req.URL.Host {
+			continue
+		}
+		if other, err := policy.ParseOrigin(origin.Scheme(), a); err != nil || other != origin {
+			return false
+		}
+	}
+	return true
+}
+
+func methodOf(req *http.Request) string { return cmp.Or(req.Method, http.MethodGet) }
+
+// methodsOf returns every method that a server might take req to have.
+func methodsOf(req *http.Request) []string {
+	methods := []string{methodOf(req)}
+	for name, values := range req.Header {
+		switch folded(name) {
+		case "x-http-method-override", "x-http-method", "x-method-override":
+			for _, v := range values {
+				methods = append(methods, strings.ToUpper(strings.TrimSpace(v)))
+			}
+		}
+	}
+	for pair := range strings.FieldsFuncSeq(req.URL.RawQuery, func(r rune) bool { return r == '&' || r == ';' }) {
+		key, v, _ := strings.Cut(pair, "=")
+		// PHP reads a dot in a key as an underscore, and drops leading spaces.
+		if key, _ = url.QueryUnescape(key); folded(strings.TrimSpace(key)) == "-method" {
+			v, _ = url.QueryUnescape(v)
+			methods = append(methods, strings.ToUpper(v))
+		}
+	}
+	return methods
+}
+
+// neverAllowed is true of methods that open a tunnel, or echo the request with
+// its secrets.
+func neverAllowed(method string) bool {
+	return slices.Contains([]string{http.MethodConnect, http.MethodTrace, "TRACK"}, strings.ToUpper(method))
+}
+
+// bodiless is true of requests whose body a server may leave unread, and then
+// take for a second request that no one checked.
+func bodiless(req *http.Request) bool {
+	m := methodOf(req)
+	return strings.EqualFold(m, http.MethodGet) || strings.EqualFold(m, http.MethodHead)
+}
+
+// headSize counts what the task put in req apart from its body.
+func headSize(req *http.Request) int64 {
+	return int64(len(methodOf(req))+len(req.URL.Host)+len(req.URL.RequestURI())) + headerSize(req.Header)
+}
+
+// outgoing builds the request to send from the checked parts of req, so that
+// nothing unchecked can come along.
+func outgoing(req *http.Request, to destination) *http.Request {
+	path, _ := url.PathUnescape(to.path) // both halves were validly encoded
+	return &http.Request{
+		Method: methodOf(req),
+		URL: &url.URL{
+			Scheme: to.at.Scheme(), Host: to.at.Authority(), Path: path, RawPath: to.path,
+			RawQuery: req.URL.RawQuery, ForceQuery: req.URL.ForceQuery,
+		},
+		Header: requestHeader(req),
+	}
+}

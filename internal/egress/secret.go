@@ -1,0 +1,128 @@
+package egress
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/policy"
+)
+
+// A grant lets one secret go to one host, or to the names below one.
+type grant struct {
+	name  string
+	host  policy.Service
+	value string
+}
+
+var grantSyntax = regexp.MustCompile(`^([A-Za-z_][A-Za-z0-9_]*)@([^/:]+|\[[^/]+\])$`)
+
+// parseGrants does not quote a malformed grant: it may be a pasted value.
+func parseGrants(specs []string, lookupEnv func(string) (string, bool)) ([]grant, error) {
+	var grants []grant
+	for _, spec := range specs {
+		m := grantSyntax.FindStringSubmatch(spec)
+		if m == nil {
+			return nil, fault.Invalid("--secret takes NAME@HOST, as in API_KEY@api.example.com: the name of an environment variable, and a host with no scheme, port or path")
+		}
+		name := m[1]
+		host, err := policy.ParseService("https://" + m[2])
+		if err != nil {
+			return nil, fault.Invalid("--secret %s: after the @ must come a host, such as api.example.com or *.example.com", name)
+		}
+		value, _ := lookupEnv(name)
+		if value == "" {
+			return nil, fault.Invalid("--secret %s: the environment variable %s is empty or not set; export it first", spec, name)
+		}
+		if strings.ContainsFunc(value, unicode.IsControl) {
+			return nil, fault.Invalid("--secret %s: $%s holds a line break or other control character, which a header cannot carry; remove it", spec, name)
+		}
+		grants = append(grants, grant{name, host, value})
+	}
+	return grants, nil
+}
+
+// touches reports whether g is for a host of s.
+func (g grant) touches(s policy.Service) bool {
+	return g.host.CoversHost(s) || s.CoversHost(g.host)
+}
+
+// hostPattern writes the HOST of a grant for all of s.
+func hostPattern(s policy.Service) string {
+	if s.Wildcard() {
+		return "*." + s.Host()
+	}
+	if strings.Contains(s.Host(), ":") {
+		return "[" + s.Host() + "]"
+	}
+	return s.Host()
+}
+
+// checkSecrets refuses a rule whose secrets could not be delivered.
+func (n *Network) checkSecrets(r Rule, routed bool) error {
+	for _, name := range r.Secrets {
+		switch s := r.Service; {
+		case s.Scheme() == policy.TCP:
+			return fault.Refused("%s asks for the secret %q, but a tunnel cannot carry one; the author must use https", s, name)
+		case s.Scheme() == policy.HTTP && !routed:
+			return fault.Refused("%s asks for the secret %q, which is never sent unencrypted; the author must use https, or you can add a --route for it", s, name)
+		case !slices.ContainsFunc(n.grants, func(g grant) bool { return g.name == name && g.touches(s) }):
+			return fault.Refused("%s asks for the secret %q; to grant it, set that environment variable and add --secret %s@%s", s, name, name, hostPattern(s))
+		}
+	}
+	return nil
+}
+
+// newPlaceholders makes one for each name. They owe nothing to the values, and
+// need no escaping in a header, URL or shell.
+func newPlaceholders(grants []grant) map[string]string {
+	placeholders := map[string]string{}
+	for _, g := range grants {
+		placeholders[g.name] = "cordon_secret_" + rand.Text()
+	}
+	return placeholders
+}
+
+// Env returns NAME=placeholder, sorted, for each secret granted to a host that
+// the step may call.
+func (g *Gate) Env() []string {
+	var env []string
+	for name, placeholder := range g.placeholders {
+		env = append(env, name+"="+placeholder)
+	}
+	slices.Sort(env)
+	return env
+}
+
+// swapSecrets puts the secrets granted to origin in place of their placeholders.
+func (g *Gate) swapSecrets(out *http.Request, origin policy.Service) {
+	var plain, escaped []string
+	for _, gr := range g.plan.grants {
+		if gr.host.CoversHost(origin) {
+			p := g.placeholders[gr.name]
+			plain = append(plain, p, gr.value)
+			escaped = append(escaped, p, strings.ReplaceAll(url.QueryEscape(gr.value), "+", "%20"))
+		}
+	}
+	if plain == nil {
+		return
+	}
+	out.URL.RawQuery = strings.NewReplacer(escaped...).Replace(out.URL.RawQuery)
+	swap := strings.NewReplacer(plain...)
+	for name, values := range out.Header {
+		for i, v := range values {
+			values[i] = swap.Replace(v)
+			if scheme, encoded, _ := strings.Cut(v, " "); name == "Authorization" && strings.EqualFold(scheme, "Basic") {
+				if pair, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded)); err == nil {
+					values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(swap.Replace(string(pair))))
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package author
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"example.com/cordon/internal/bundle"
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/text"
+)
+
+const wasmMagic = "\x00asm"
+
+func (b *builder) task(ctx context.Context, n *node) contract.Task {
+	keys := b.settings(n, "wasm", "signature", "services", "timeout", "memory", "max-requests", "max-output")
+	t := contract.Task{Kind: contract.Program, Services: b.set(keys["services"])}
+	t.Limits = b.limits(keys, contract.DefaultLimits(t.Kind, len(t.Services) > 0))
+	if signature := keys["signature"]; signature != nil {
+		t.Type = b.signature(signature, b.text(signature))
+	} else {
+		t.Type = b.signature(n, n.name)
+	}
+	t.Wasm = b.module(ctx, b.need(n, "wasm", "task.wasm"))
+	return t
+}
+
+func (b *builder) limits(keys map[string]*node, defaults contract.Limits) contract.Limits {
+	return contract.Limits{
+		Timeout:     b.duration(keys["timeout"], defaults.Timeout),
+		Memory:      b.size(keys["memory"], defaults.Memory),
+		MaxRequests: b.count(keys["max-requests"], defaults.MaxRequests),
+		MaxOutput:   b.size(keys["max-output"], defaults.MaxOutput),
+	}
+}
+
+// module adds the WebAssembly file that n names to the blobs, once however
+// many tasks name it.
+func (b *builder) module(ctx context.Context, n *node) digest.Digest {
+	path := b.path(n)
+	if d, ok := b.modules[path]; ok || b.err != nil {
+		return d
+	}
+	source, err := readModule(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		b.fail(n, "%s does not exist: compile the task first, or correct the path", text.Escape(path))
+	} else if err != nil {
+		b.fail(n, "%w", err)
+	}
+	if b.err != nil {
+		return ""
+	}
+	binary, err := b.tools.Wasm(ctx, source)
+	if err != nil {
+		b.fail(n, "%s: %w", text.Escape(path), err)
+		return ""
+	}
+	d := digest.Of(binary)
+	b.modules[path], b.blobs[d] = d, binary
+	return d
+}
+
+// readModule returns a binary as it is, and the text format as UTF-8.
+func readModule(path string) ([]byte, error) {
+	if err := checkRegular(path); err != nil {
+		return nil, err
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	name := text.Escape(path)
+	source, err := io.ReadAll(io.LimitReader(f, bundle.MaxBlob+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case int64(len(source)) > bundle.MaxBlob:
+		return nil, fmt.Errorf("%s is larger than the limit of %s", name, text.Size(bundle.MaxBlob))
+	case bytes.HasPrefix(source, []byte(wasmMagic)):
+		return source, nil
+	case filepath.Ext(path) == ".wasm":
+		return nil, fmt.Errorf("%s is not WebAssembly: build Go with GOOS=wasip1 GOARCH=wasm, and name the text format .wat", name)
+	}
+	return text.Read(name, bytes.NewReader(source), bundle.MaxBlob)
+}

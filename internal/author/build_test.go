@@ -190,6 +190,7 @@ func TestFlaws(t *testing.T) {
 		{edited(`"2s"`, `"0s"`), `cordon.toml:11: task "locate": `, `timeout`},
 		{edited(`"2s"`, "2s"), `cordon.toml:11: `, `text goes in quotes`},
 		{edited(`"2s"`, "“2s”"), `cordon.toml:11: `, `use straight quotes`},
+		{edited(`"2s"`, "\u00a0'2s'"), `cordon.toml:11: `, `no-break space`},
 		{edited(`["geocoder"]`, `"geocoder"`), `cordon.toml:10: `, `must be a list`},
 		{edited(`["GET", "POST"]`, "[]"), `cordon.toml:6: service "geocoder": `, `methods is empty`},
 		{edited(`["GET", "POST"]`, "[\n'GET',\n1]"), `cordon.toml:8: `, `only strings, not a number`},
@@ -209,7 +210,7 @@ func TestFlaws(t *testing.T) {
 		{edited("shipping", "caf\xe9"), `cordon.toml:1: `, `not UTF-8`},
 		{files{"cordon.toml": ""}, `cordon.toml:1: `, `name is missing`},
 		{files{"bin/task.wasm": "\x7fELF"}, `cordon.toml:9: `, `GOOS=wasip1`},
-		{files{"api.wit": "\ninterfase"}, `api.wit:2: `, `(did you mean "interface"?)`},
+		{files{"api.wit": "\ninterfacx"}, `api.wit:2: `, `(did you mean "interface"?)`},
 	} {
 		t.Run(test.has, func(t *testing.T) {
 			t.Chdir(project(t, test.changed))

@@ -101,6 +101,8 @@ func syntaxHint(line []byte) string {
 	switch {
 	case bytes.ContainsAny(line, "“”‘’"):
 		return ": use straight quotes"
+	case bytes.ContainsRune(line, '\u00a0'):
+		return ": replace the no-break space in this line with a plain one"
 	case bytes.Contains(val, []byte(`\`)):
 		return `: write a path with / or in 'single quotes'`
 	case isPair && !bytes.ContainsAny(val, `"'`):

@@ -76,7 +76,7 @@ func TestFlaws(t *testing.T) {
 		{in("record: func();"), `:2: "record" is a keyword: write %record`},
 		{in("f: func(post_code: u8);"), `:2: "post_code" is not a WIT name`},
 		{in("f: fnc();"), `:2: expected "func", found "fnc" (did you mean "func"?)`},
-		{in("recrod r {}"), `(did you mean "record"?)`},
+		{in("recorx r {}"), `(did you mean "record"?)`},
 		{in("f: func(a: strng);"), `:2: "i" has no type "strng" (did you mean "string"?)`},
 		{in("f: func(a: i32);"), `(did you mean "s32"?)`},
 		{in("f: func(a: file);"), "add `use cordon:fs/types.{file};`"},

@@ -1,0 +1,100 @@
+package egress_test
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/fault"
+)
+
+func placeholder(g *egress.Gate) string { return strings.TrimPrefix(g.Env()[0], "KEY=") }
+
+func TestSecretsGoOnlyToTheirHost(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":443", hello)
+	w.serve(public+":80", hello)
+	w.cfg.Secrets = []string{"KEY@api.example.com"}
+	w.cfg.Routes = []string{"http://api.example.com:81=http://mock.test"}
+	g := w.open("https://*.example.com", "http://api.example.com", "http://api.example.com:81")
+	p := placeholder(g)
+	for origin, want := range map[string]string{
+		"https://api.example.com": secret, "http://api.example.com:81": secret,
+		"https://other.example.com": p, "https://xapi.example.com": p, "http://api.example.com": p,
+	} {
+		req := w.get(origin+"/"+p+"?k="+p, "X-Key", "Bearer "+p)
+		req.SetBasicAuth("user", p)
+		got := w.passes(g, req)
+		_, password, _ := got.BasicAuth()
+		equal(t, origin+" header", got.Header.Get("X-Key"), "Bearer "+want)
+		equal(t, origin+" password", password, want)
+		equal(t, origin+" query", got.URL.Query().Get("k"), want)
+		equal(t, origin+" path", got.URL.Path, "/"+p)
+		equal(t, "the task's own request", req.Header.Get("X-Key")+req.URL.RawQuery, "Bearer "+p+"k="+p)
+	}
+	req := w.get("https://api.example.com?k=" + p)
+	resp, err := g.RoundTrip(req)
+	must(t, err)
+	resp.Body.Close()
+	equal(t, "the response's request", resp.Request, req)
+	equal(t, "variables of another step", len(w.open("https://other.example.com").Env()), 0)
+}
+
+func TestNothingShowsASecretsLength(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":443", hello)
+	var sent []int64
+	for _, name := range []string{"KEY", "SHORT"} {
+		w.cfg.Secrets = []string{name + "@example.com"}
+		g := w.open("https://example.com")
+		p := strings.TrimPrefix(g.Env()[0], name+"=")
+		w.passes(g, w.get("https://example.com?"+p, "X", p))
+		sent = append(sent, g.Close().Services["https://example.com"].Sent)
+	}
+	equal(t, "bytes sent", sent[0], sent[1])
+}
+
+func TestASecretMustBeGranted(t *testing.T) {
+	w := newWorld(t)
+	w.cfg.Secrets = []string{"KEY@a.test"}
+	for service, want := range map[string]string{
+		"https://b.test/v1": "--secret KEY@b.test", "https://*.a.test": "--secret KEY@*.a.test",
+		"http://a.test": "unencrypted", "tcp://a.test:1": "tunnel",
+	} {
+		rules := w.rules(service)
+		rules[0].Secrets = []string{"KEY"}
+		if _, err := w.prepare(rules); !errors.Is(err, fault.ErrRefused) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", service, err, want)
+		}
+	}
+	equal(t, "lookups", len(w.lookups), 0)
+}
+
+func TestErrorsTellTheTaskNothing(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":443", hello)
+	w.listen("10.0.0.1:80", func(c net.Conn) { // Go quotes a bad status line in its error
+		line, _ := bufio.NewReader(c).ReadString('\n')
+		fmt.Fprintf(c, "%s\r\n\r\n", strings.Fields(line)[1])
+	})
+	w.cfg.Secrets = []string{"KEY@*.a.test"}
+	w.cfg.Routes = []string{"https://echo.a.test=http://10.0.0.1", "https://down.a.test=http://10.0.0.2"}
+	g := w.open("https://*.a.test")
+	for host, want := range map[string]string{
+		"echo":       "egress: the connection to the service failed",
+		"down":       "egress: the connection to the service failed",
+		"wrong-name": "egress: the service's certificate is not trusted",
+	} {
+		_, err := fetch(g, w.get("https://"+host+".a.test?k="+placeholder(g)))
+		equal(t, host, fmt.Sprint(err), want)
+		equal(t, "wrapped error", errors.Unwrap(err), nil)
+	}
+	equal(t, "requests over unverified TLS", len(snapshot(w, &w.requests)), 0)
+	if told := strings.Join(g.Failures(), "\n"); !strings.Contains(told, "10.0.0.2") || !strings.Contains(told, "--ca") || strings.Contains(told, "s3cr3t") {
+		t.Errorf("the caller was told %q", told)
+	}
+}

@@ -1,0 +1,166 @@
+package policy_test
+
+import (
+	"net/url"
+	"path"
+	"strings"
+	"testing"
+
+	"example.com/cordon/internal/policy"
+)
+
+var serviceSpellings = map[string]string{
+	"HTTPS://Geo.Example.COM:443/v1/":      "https://geo.example.com/v1",
+	"http://example.com:80/":               "http://example.com",
+	"http://example.com:0443":              "http://example.com:443",
+	"https://example.com.":                 "https://example.com",
+	"https://Bücher.example/ü":             "https://xn--bcher-kva.example/%C3%BC",
+	"https://*.Example.com:8443":           "https://*.example.com:8443",
+	"https://r3---sn_x.example.com":        "https://r3---sn_x.example.com",
+	"https://example.com/%7euser/a%3ab/@V": "https://example.com/~user/a%3Ab/@V",
+	"https://example.com/.well-known":      "https://example.com/.well-known",
+	"https://[2606:4700:0:0::AB]:443":      "https://[2606:4700::ab]",
+	"http://127.0.0.1:8080":                "http://127.0.0.1:8080",
+	"tcp://DB.example.com:443/":            "tcp://db.example.com:443",
+}
+
+var badServices = []string{
+	"", "example.com", "ftp://example.com", "https://", "https://:443", "https:///v1", " https://example.com",
+	"https://u@example.com", "https://example.com:p@evil.test", `https://example.com\@evil.test`,
+	"https://example.com?", "https://example.com/#", "https://example.com:", "https://example.com:0",
+	"https://example.com:65536", "https://example.com:+1", "tcp://example.com", "tcp://example.com:1/x",
+	"https://*", "https://*.com", "https://*example.com", "https://a.*.example.com", "https://*.*.example.com", "https://*.1.2.3.4",
+	"https://a..example.com", "https://.example.com", "https://example.com..", "https://ex%61mple.com",
+	"https://exa mple.com", "https://example.com\n", "https://exa\x00mple.com", "https://exa\u200bmple.com", "https://\xff.com",
+	"https://example.com／evil", "https://" + strings.Repeat("a", 64) + ".com", "https://" + strings.Repeat("a.", 130) + "com",
+	"https://2130706433", "https://0x7f.1", "https://0177.0.0.1", "https://127.1", "https://1.2.3.4.5",
+	"https://::1", "https://[::1", "https://[1.2.3.4]", "https://[::ffff:1.2.3.4]", "https://[fe80::1%25eth0]",
+	"https://example.com/a/../b", "https://example.com/.", "https://example.com/%2e%2E", "https://example.com/a%2fb",
+	"https://example.com//", "https://example.com/a//b", `https://example.com/a\b`, "https://example.com/a b",
+	"https://example.com/%", "https://example.com/%00", "https://example.com/v1/*", "https://example.com/" + strings.Repeat("a", 3000),
+}
+
+func mustService(t *testing.T, raw string) policy.Service {
+	t.Helper()
+	s, err := policy.ParseService(raw)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestParseService(t *testing.T) {
+	for raw, want := range serviceSpellings {
+		if got := mustService(t, raw); got.String() != want || got != mustService(t, want) {
+			t.Errorf("%q became %q, want %q", raw, got, want)
+		}
+	}
+	for _, raw := range badServices {
+		if s, err := policy.ParseService(raw); err == nil {
+			t.Errorf("%q was accepted as %q", raw, s)
+		}
+	}
+}
+
+func TestZeroServiceAdmitsNothing(t *testing.T) {
+	var zero policy.Service
+	if zero.Admits(zero, "/") || zero.Admits(mustService(t, "https://example.com"), "/") {
+		t.Error("the zero Service admitted a request")
+	}
+}
+
+func TestServiceOverlaps(t *testing.T) {
+	for _, c := range []struct {
+		a, b string
+		want bool
+	}{
+		{"https://a.test", "https://a.test/v1", true},
+		{"https://a.test/v1", "https://a.test/v10", false},
+		{"https://a.test", "https://a.test:8443", false},
+		{"https://a.test", "http://a.test", false},
+		{"https://a.test/v1", "tcp://a.test:443", true},
+		{"https://*.a.test", "https://a.test", false},
+		{"https://*.a.test", "https://x.y.a.test/v1", true},
+		{"https://*.a.test", "https://*.x.a.test", true},
+		{"https://*.a.test", "https://xa.test", false},
+	} {
+		a, b := mustService(t, c.a), mustService(t, c.b)
+		if a.Overlaps(b) != c.want || b.Overlaps(a) != c.want {
+			t.Errorf("%s and %s: want overlap %v", a, b, c.want)
+		}
+	}
+}
+
+func TestServiceWarnings(t *testing.T) {
+	for raw, want := range map[string]int{"https://a.test": 0, "http://a.test": 1, "tcp://a.test:1": 1, "http://*.a.test": 2} {
+		if got := mustService(t, raw).Warnings(); len(got) != want {
+			t.Errorf("%s: got %q, want %d", raw, got, want)
+		}
+	}
+}
+
+var escapingPaths = []string{
+	"/", "/v10", "/V1", "//v1", "/v1;x", "/v1%2fx", "/v1/..", "/v1/./x", "/v1/../x", "/v1/%2e%2E/x", "/v1/.%2e/x", "/v1/..;/x",
+	"/v1/..%3bx/x", "/v1/..%20/x", "/v1/.../x", "/v1/..%3f", `/v1/..\x`, "/v1/a%5cb", "/v1/a%2Fb", "/v1/%252e%252e/x",
+	"/v1/%25%32%65%25%32%65", "/v1/%252e%252e%252f%25zz", "/v1/%25252525252e", "/v1/%c0%ae%c0%ae", "/v1/%25u002e",
+	"/v1/%EF%BC%8E%EF%BC%8E/x", "/v1/a%EF%BC%8Fb", "/v1/..%00", "/v1/.%09./x",
+}
+
+func TestServiceAdmits(t *testing.T) {
+	s, origin := mustService(t, "https://a.test/v1"), mustService(t, "https://a.test")
+	for _, p := range []string{"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/caf%C3%A9", "/v1/a;b=c"} {
+		if !s.Admits(origin, p) {
+			t.Errorf("%s was refused", p)
+		}
+	}
+	for _, p := range escapingPaths {
+		if s.Admits(origin, p) {
+			t.Errorf("%s was admitted", p)
+		}
+	}
+	if !origin.Admits(origin, "/@scope%2fname") {
+		t.Error("a service with no prefix has nothing to leave, yet refused a path")
+	}
+}
+
+func FuzzParseService(f *testing.F) {
+	for raw := range serviceSpellings {
+		f.Add(raw)
+	}
+	for _, raw := range badServices {
+		f.Add(raw)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		s, err := policy.ParseService(raw)
+		if err != nil {
+			return
+		}
+		if again := mustService(t, s.String()); again != s {
+			t.Fatalf("%q became %q, then %q", raw, s, again)
+		}
+		u, err := url.Parse(s.String())
+		if err != nil || strings.TrimPrefix(u.Hostname(), "*.") != s.Host() || u.EscapedPath() != s.Prefix() {
+			t.Fatalf("net/url reads %q as %#v, %v", s, u, err)
+		}
+	})
+}
+
+func FuzzConfined(f *testing.F) {
+	for _, p := range escapingPaths {
+		f.Add(strings.TrimPrefix(p, "/v1/"))
+	}
+	f.Fuzz(func(t *testing.T, rest string) {
+		p := "/v1/" + rest
+		if !policy.Confined(p) {
+			return
+		}
+		for range 3 {
+			if got := path.Clean(strings.ReplaceAll(p, `\`, "/")); !policy.Under("/v1", got) {
+				t.Fatalf("%q resolves to %q", rest, got)
+			}
+			if next, err := url.PathUnescape(p); err == nil {
+				p = next
+			}
+		}
+	})
+}

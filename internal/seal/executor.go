@@ -79,7 +79,7 @@ func (a *audit) process(plan ExecutorPlan, found ExecutorEvidence) {
 	a.require(l.Data > 0 && found.Limits == l, "its limits are %+v, not %+v", found.Limits, l)
 	a.claim(Measured, "limits", fmt.Sprintf("%d bytes of data, %d descriptors, %d bytes of core dump", l.Data, l.Files, l.Core))
 	if found.Landlock > 0 {
-		a.claim(Assumed, "landlock", fmt.Sprintf("ABI %d with no access granted, as the executor reports: the kernel does not show it", found.Landlock))
+		a.claim(Assumed, "landlock", fmt.Sprintf("ABI %d, denying every file, as the executor reports: the kernel does not show it", found.Landlock))
 	} else {
 		a.claim(Assumed, "landlock", "absent from this kernel: seccomp alone denies files")
 	}

@@ -103,7 +103,7 @@ func reap(e *executor) bool {
 // Close kills every executor and waits until they are gone.
 func (p *Pool) Close() {
 	p.mu.Lock()
-	all := p.all
+	all := slices.Concat(p.all, p.idle)
 	p.all, p.idle, p.closed = nil, nil, true
 	p.mu.Unlock()
 	for _, e := range all {

@@ -1,3 +1,5 @@
+// Package policy decides what a contract may ask for, and which requests a
+// service admits. It does no I/O.
 package policy
 
 import (

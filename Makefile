@@ -1,0 +1,45 @@
+PREFIX ?= /usr/local
+GO ?= go
+TESTFLAGS ?=
+
+LINT_VERSION := v2.15.0
+LINT := .tools/golangci-lint-$(LINT_VERSION)
+PROGRAMS := cordon cordon-wasm
+
+.PHONY: build install demo test test-full lint cross bench clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/cordon
+	CGO_ENABLED=1 $(GO) build -trimpath -o bin/ ./cmd/cordon-wasm
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 $(addprefix bin/,$(PROGRAMS)) "$(DESTDIR)$(PREFIX)/bin"
+
+demo: build
+	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
+	@$(GO) run ./examples/demo bin/cordon examples/shipping
+
+test:
+	$(GO) test $(TESTFLAGS) ./...
+
+# The slow suites, which make test leaves out.
+test-full: demo cross
+
+lint: $(LINT)
+	$(GO) vet ./...
+	$(LINT) run ./...
+
+$(LINT):
+	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv .tools/golangci-lint $@
+
+cross:
+	for target in linux/arm64 darwin/arm64 windows/amd64; do \
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -o /dev/null ./cmd/cordon || exit; done
+
+bench:
+	$(GO) test -run '^$$' -bench . ./...
+
+clean:
+	rm -rf bin dist

@@ -1,0 +1,90 @@
+// Package app has one function for each thing that a user can ask of Cordon.
+// The command line and package cordon are thin fronts to it.
+package app
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/trust"
+	"example.com/cordon/internal/wasm/client"
+)
+
+// Config says where Cordon keeps things. Each empty field has a default.
+type Config struct {
+	Home  string    // state: $CORDON_HOME, or cordon in the user's configuration folder
+	Cache string    // what can be rebuilt: $CORDON_CACHE, or cordon in the user's cache folder
+	Bin   string    // the folder of cordon-wasm: that of this program, or else one on $PATH
+	Log   io.Writer // notices and tasks' logs, already safe to display: discarded
+}
+
+// An App is Cordon on one machine, for one user. It is safe for concurrent use.
+type App struct {
+	home  string
+	bin   string
+	cache *store.Cache
+	trust *trust.Store
+	log   *logger
+}
+
+// New fills in cfg's defaults. It touches no file.
+func New(cfg Config) (*App, error) {
+	home, err := folder(cfg.Home, "CORDON_HOME", os.UserConfigDir)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := folder(cfg.Cache, "CORDON_CACHE", os.UserCacheDir)
+	if err != nil {
+		return nil, err
+	}
+	return &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}}, nil
+}
+
+func folder(given, variable string, usual func() (string, error)) (string, error) {
+	if dir := cmp.Or(given, os.Getenv(variable)); dir != "" {
+		return filepath.Abs(dir)
+	}
+	dir, err := usual()
+	if err != nil {
+		return "", fmt.Errorf("%w: set %s", err, variable)
+	}
+	return filepath.Join(dir, "cordon"), nil
+}
+
+// program finds one of Cordon's own programs.
+func (a *App) program(name string) (string, error) {
+	dir := a.bin
+	if dir == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return "", err
+		}
+		dir = filepath.Dir(self)
+	}
+	path, err := filepath.Abs(filepath.Join(dir, name))
+	if err != nil {
+		return "", err
+	}
+	if _, err = os.Stat(path); err != nil && a.bin == "" {
+		path, err = exec.LookPath(name)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot find %s in %s or on PATH: install Cordon's programs side by side, with make install", name, dir)
+	}
+	return path, nil
+}
+
+func (a *App) wasm() (client.Config, error) {
+	name := "cordon-wasm"
+	if runtime.GOOS == "windows" {
+		name += ".exe"
+	}
+	executor, err := a.program(name)
+	return client.Config{Executor: executor, Cache: a.cache}, err
+}

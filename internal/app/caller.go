@@ -1,0 +1,183 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/trust"
+	"example.com/cordon/internal/value"
+)
+
+// CallOptions are the caller's choices for calls of one function.
+type CallOptions struct {
+	Egress   egress.Config
+	Timing   string        // padded (the default), full or open
+	Deadline time.Duration // 0 for just enough
+	Jobs     int           // how many elements of an each run at once; 0 for the default
+}
+
+// A Caller calls one endorsed function, any number of times and from any
+// number of goroutines. It keeps executors between calls: Close it.
+type Caller struct {
+	app      *App
+	endorsed *trust.Endorsed
+	function *flow.Function
+	timing   engine.Timing
+	network  *egress.Network
+	steps    []*step // in the function's order
+}
+
+// NewCaller makes every check of a call that needs neither the input nor a sandbox.
+func (a *App) NewCaller(b *Bundle, function string, opts CallOptions) (*Caller, error) {
+	c := &Caller{app: a}
+	var err error
+	if c.function, err = b.Function(function); err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	if c.timing, err = engine.ParseTiming(opts.Timing); err != nil {
+		return nil, err
+	}
+	if c.endorsed, err = a.trust.Check(b.Analysis); err != nil {
+		return nil, err
+	}
+	if opts.Deadline != 0 {
+		if err := engine.CheckDeadline(c.function, opts.Deadline); err != nil {
+			return nil, err
+		}
+	}
+	if c.network, err = egress.New(opts.Egress); err != nil {
+		return nil, err
+	}
+	for _, unused := range c.network.Unused(b.services()) {
+		a.log.notice("warning: %s", unused)
+	}
+	memory := hostMemory()
+	for i, s := range c.function.Order {
+		width, err := widthOf(s.Node, opts.Jobs, memory)
+		if err != nil {
+			return nil, err
+		}
+		c.steps = append(c.steps, newStep(s.Node, width, a.newSandbox(b, s.Node, i < residentSteps)))
+	}
+	return c, nil
+}
+
+func (b *Bundle) services() (all []policy.Service) {
+	for _, f := range b.Functions {
+		for _, e := range f.Exposures {
+			all = append(all, e.Parsed)
+		}
+	}
+	return all
+}
+
+// residentSteps is how many steps keep a sealed executor waiting. Later steps
+// start theirs within their own time limit.
+const residentSteps = 32
+
+// widthOf returns how many of a step's sandboxes may run at once in half the
+// host's memory, or refuses if not even one fits in the whole of it.
+func widthOf(n *contract.Node, jobs int, memory int64) (int, error) {
+	const defaultJobs, maxJobs = 4, 1024
+	if jobs < 0 || jobs > maxJobs {
+		return 0, fault.Invalid("jobs must be from 1 to %d", maxJobs)
+	}
+	if jobs == 0 {
+		jobs = defaultJobs
+	}
+	need := n.Task.Limits.Memory
+	if need > memory {
+		return 0, fault.Refused("step %q may use %s of memory, and this machine has %s", n.Name, text.Size(need), text.Size(memory))
+	}
+	return int(max(1, min(int64(jobs), memory/2/need))), nil
+}
+
+// Type returns the function's type.
+func (c *Caller) Type() value.Func { return c.function.Type }
+
+// Close stops the Caller's executors.
+func (c *Caller) Close() {
+	for _, s := range c.steps {
+		s.sandbox.close()
+	}
+}
+
+// Call runs the function on a JSON object of its parameters. There is a receipt,
+// whatever the error, unless the call was turned away before its first step.
+func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.Receipt, error) {
+	input, err := value.Parser{}.Parse(ctx, c.function.Input, json)
+	if err != nil {
+		return nil, nil, fault.Invalid("input: %w", err)
+	}
+	runs, err := c.begin(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	started := time.Now()
+	result, outcomes, err := c.engineCall(runs).Run(ctx, input)
+	if outcomes == nil {
+		return nil, nil, err
+	}
+	return result, c.receipt(started, runs, outcomes, err), c.classify(err, outcomes)
+}
+
+// classify makes a call that failed at a seal a refusal.
+func (c *Caller) classify(err error, outcomes []engine.Outcome) error {
+	for _, out := range outcomes {
+		if err != nil && out.Err != nil && fault.CauseOf(out.Err) == fault.Seal {
+			return fault.Refused("%s", err.Error())
+		}
+	}
+	return err
+}
+
+// begin does all that comes before the first step, for every step.
+func (c *Caller) begin(ctx context.Context) ([]*stepRun, error) {
+	if err := c.endorsed.Recheck(); err != nil {
+		return nil, err
+	}
+	runs := make([]*stepRun, len(c.steps))
+	one := func(i int) (err error) {
+		if runs[i], err = c.steps[i].begin(ctx, c.network, c.app.log); err == nil {
+			return nil
+		}
+		if fault.CauseOf(err) == fault.Seal || errors.Is(err, fault.ErrInvalid) {
+			return fault.Refused("step %q: %s", c.steps[i].Name, err.Error())
+		}
+		return fmt.Errorf("step %q: %w", c.steps[i].Name, err)
+	}
+	if len(runs) == 1 {
+		return runs, one(0)
+	}
+	var group errgroup.Group
+	group.SetLimit(2 * runtime.GOMAXPROCS(0))
+	for i := range runs {
+		group.Go(func() error { return one(i) })
+	}
+	return runs, group.Wait()
+}
+
+func (c *Caller) engineCall(runs []*stepRun) engine.Call {
+	call := engine.Call{Function: c.function, Timing: c.timing, Waiting: c.explainWait}
+	for _, run := range runs {
+		call.Tasks = append(call.Tasks, run)
+	}
+	return call
+}
+
+func (c *Caller) explainWait(step string, wait time.Duration) {
+	c.app.log.notice("waiting %v so that a later service cannot time step %q, which saw data that it may not", wait.Round(10*time.Millisecond), step)
+}

@@ -1,0 +1,113 @@
+package app
+
+import (
+	"context"
+	"sync"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/value"
+	"example.com/cordon/internal/wasm/client"
+)
+
+func (a *App) newSandbox(b *Bundle, n *contract.Node, resident bool) sandbox {
+	return &wasmSandbox{app: a, task: n.Task, binary: b.content.Blob(n.Task.Wasm), resident: resident}
+}
+
+// A wasmSandbox is a step's executors. A resident one keeps an executor sealed
+// and waiting; any other holds processes and descriptors only while it runs.
+type wasmSandbox struct {
+	app      *App
+	task     contract.Task
+	binary   []byte
+	resident bool
+
+	mu               sync.Mutex
+	pool             *client.Pool
+	running          int
+	compiled, closed bool
+}
+
+// acquire returns the pool, which stays open until release.
+func (w *wasmSandbox) acquire(ctx context.Context) (*client.Pool, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.closed {
+		return nil, fault.Cancelled.Errorf("the function was closed")
+	}
+	if w.pool == nil {
+		cfg, err := w.app.wasm()
+		if err != nil {
+			return nil, err
+		}
+		if w.pool, err = client.Prepare(ctx, cfg, w.task, func() ([]byte, error) { return w.binary, nil }); err != nil {
+			return nil, err
+		}
+	}
+	w.running, w.compiled = w.running+1, true
+	return w.pool, nil
+}
+
+func (w *wasmSandbox) release() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.running--
+}
+
+func (w *wasmSandbox) prepare(ctx context.Context) error {
+	w.mu.Lock()
+	done := w.compiled && !w.resident
+	w.mu.Unlock()
+	if done {
+		return nil
+	}
+	pool, err := w.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	if w.resident {
+		defer w.release()
+		return pool.Warm(ctx, 1)
+	}
+	w.release()
+	w.settle(ctx)
+	return nil
+}
+
+func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certificate, error) {
+	pool, err := w.acquire(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer w.release()
+	return pool.Run(ctx, client.Call{Args: j.args, Env: j.gate.Env(), HTTP: j.gate, Log: j.log})
+}
+
+// settle replaces a killed executor now, so that the next call's start does
+// not depend on how this one went.
+func (w *wasmSandbox) settle(ctx context.Context) {
+	if w.resident {
+		_ = w.prepare(ctx) // the next call's prepare reports a lasting failure
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.running == 0 {
+		w.drop()
+	}
+}
+
+func (w *wasmSandbox) close() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.closed = true
+	w.drop()
+}
+
+func (w *wasmSandbox) drop() {
+	if w.pool != nil {
+		w.pool.Close()
+		w.pool = nil
+	}
+}

@@ -1,0 +1,106 @@
+package app
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/value"
+)
+
+// A sandbox runs the task of one step. No two steps share one.
+type sandbox interface {
+	// prepare does what can be done before the first step. It is cheap to repeat.
+	prepare(ctx context.Context) error
+	run(ctx context.Context, job job) (value.Value, *seal.Certificate, error)
+	// settle follows the step, within its grace.
+	settle(ctx context.Context)
+	close()
+}
+
+// A job is one use of a task.
+type job struct {
+	args []value.Value
+	gate *egress.Gate
+	log  io.Writer
+}
+
+// A step is what a Caller keeps of a step between calls.
+type step struct {
+	*contract.Node
+	width   int
+	rules   []egress.Rule
+	sandbox sandbox
+}
+
+func newStep(n *contract.Node, width int, s sandbox) *step {
+	st := &step{Node: n, width: width, sandbox: s}
+	for _, service := range n.Services {
+		st.rules = append(st.rules, egress.Rule{Service: service.Parsed, Methods: service.Methods, Secrets: service.Secrets})
+	}
+	return st
+}
+
+// egressLimits returns the host's caps on a step's traffic, with the task's on its requests.
+func (s *step) egressLimits() egress.Limits {
+	return egress.Limits{Requests: s.Task.Limits.MaxRequests, Connections: 256, RequestBytes: 1 << 30, ResponseBytes: 4 << 30}
+}
+
+// A stepRun is a step in one call. It is the engine's Task.
+type stepRun struct {
+	*step
+	gate        *egress.Gate
+	log         taskLog
+	denials     map[egress.Denial]bool
+	certificate atomic.Pointer[seal.Certificate]
+	usage       egress.Usage
+}
+
+func (s *step) begin(ctx context.Context, network *egress.Network, log *logger) (*stepRun, error) {
+	plan, err := network.Prepare(ctx, s.rules)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.sandbox.prepare(ctx); err != nil {
+		return nil, err
+	}
+	r := &stepRun{step: s, log: taskLog{to: log, step: s.Name}}
+	r.gate = plan.Open(s.egressLimits(), r.denied)
+	return r, nil
+}
+
+// denied shows each different denial once.
+func (r *stepRun) denied(d egress.Denial) {
+	const most = 50
+	if r.denials[d] || len(r.denials) > most {
+		return
+	}
+	if r.denials == nil {
+		r.denials = map[egress.Denial]bool{}
+	}
+	if r.denials[d] = true; len(r.denials) > most {
+		r.log.to.notice("step %q: more requests were denied; the receipt counts them", r.Name)
+		return
+	}
+	r.log.to.notice("step %q: %v", r.Name, d)
+}
+
+func (r *stepRun) Width() int { return r.width }
+
+func (r *stepRun) Call(ctx context.Context, args []value.Value) (value.Value, error) {
+	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: &r.log})
+	r.certificate.CompareAndSwap(nil, certificate)
+	return result, err
+}
+
+func (r *stepRun) End(ctx context.Context) {
+	r.usage = r.gate.Close()
+	r.log.close()
+	for _, failure := range r.gate.Failures() {
+		r.log.to.notice("step %q: %s", r.Name, failure)
+	}
+	r.sandbox.settle(ctx)
+}

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+)
+
+func folderArgument(args []string) string {
+	if len(args) == 0 {
+		return "."
+	}
+	return args[0]
+}
+
+func initCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [DIR]",
+		Short: "Start a project that builds and runs as it stands",
+		Args:  arguments(0, 1),
+		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+			dir := folderArgument(args)
+			if err := a.Init(dir); err != nil {
+				return err
+			}
+			say("Made a project in %s. Run make there to build it; its README.md has the rest.", dir)
+			return nil
+		}),
+	}
+}
+
+func buildCommand() *cobra.Command {
+	var out string
+	cmd := &cobra.Command{
+		Use:     "build [DIR]",
+		Short:   "Make a bundle from cordon.toml, WIT and binaries",
+		Example: "  cordon build . -o shipping.cordon",
+		Args:    arguments(0, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			b, err := a.Build(ctx, folderArgument(args))
+			if err != nil {
+				return err
+			}
+			if out == "" {
+				out = b.Contract.Name() + ".cordon"
+			}
+			if err := b.Save(out); err != nil {
+				return err
+			}
+			say("Built %s, identity %s", out, b.Contract.Identity())
+			return nil
+		}),
+	}
+	cmd.Flags().StringVarP(&out, "output", "o", "", "write the bundle to `FILE` (default NAME.cordon)")
+	return cmd
+}

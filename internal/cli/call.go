@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/value"
+)
+
+type callFlags struct {
+	app.CallOptions
+	input   string
+	receipt receiptFlags
+}
+
+func callCommand() *cobra.Command {
+	var f callFlags
+	cmd := &cobra.Command{
+		Use:   "call BUNDLE FUNCTION",
+		Short: "Run a function of an endorsed bundle",
+		Long:  "The input is a JSON object of the function's parameters. The result is printed as JSON.",
+		Example: `  cordon call shipping.cordon quote --input order.json
+  echo '{"name": "Ada"}' | cordon call hello.cordon greet --input -`,
+		Args: arguments(2, 2),
+	}
+	cmd.RunE = action(func(ctx context.Context, a *app.App, args []string) error {
+		if cmd.Flags().Changed("deadline") && f.Deadline == 0 {
+			f.Deadline = 1 // no time at all is not the default
+		}
+		return f.call(ctx, a, args[0], args[1])
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&f.input, "input", "", "read the input from `FILE`, or - for stdin")
+	flags.DurationVar(&f.Deadline, "deadline", 0, "refuse unless every step's limit and grace fit in `TIME`")
+	flags.StringVar(&f.Timing, "timing", "padded", "`MODE`: padded, full (if you call in a loop) or open (no padding)")
+	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
+	addEgressFlags(flags, &f.Egress)
+	f.receipt.add(flags)
+	return cmd
+}
+
+func addEgressFlags(flags *pflag.FlagSet, cfg *egress.Config) {
+	flags.StringArrayVar(&cfg.Routes, "route", nil, "send a service's requests elsewhere: `SERVICE_URL=TARGET_URL`")
+	flags.StringArrayVar(&cfg.CAFiles, "ca", nil, "also trust the root certificates in `FILE`")
+	flags.StringVar(&cfg.Proxy, "proxy", "", "reach services through the proxy at `URL`")
+	flags.StringArrayVar(&cfg.Secrets, "secret", nil, "let requests to HOST carry your $NAME, which the task never sees: `NAME@HOST`")
+}
+
+func (f *callFlags) call(ctx context.Context, a *app.App, path, function string) error {
+	b, err := app.Open(path)
+	if err != nil {
+		return err
+	}
+	caller, err := a.NewCaller(b, function, f.CallOptions)
+	if err != nil {
+		return err
+	}
+	defer caller.Close()
+	if err := f.receipt.check(); err != nil {
+		return err
+	}
+	input, err := interruptible(ctx, func() ([]byte, error) { return readInput(f.input) })
+	if err != nil {
+		return fault.Invalid("%w", err)
+	}
+	result, r, err := caller.Call(ctx, input)
+	if err == nil {
+		err = text.WriteJSON(os.Stdout, result)
+	} else if f.input == "" && errors.Is(err, fault.ErrInvalid) {
+		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
+	}
+	return errors.Join(err, f.receipt.write(r))
+}
+
+func readInput(path string) ([]byte, error) {
+	switch path {
+	case "":
+		return []byte("{}"), nil
+	case "-":
+		return text.Read("stdin", os.Stdin, value.MaxSize)
+	default:
+		return text.ReadFile(path, value.MaxSize)
+	}
+}
+
+// receiptFlags say what becomes of a run's receipt.
+type receiptFlags struct {
+	path    string
+	verbose bool
+}
+
+func (f *receiptFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.path, "receipt", "", "write the receipt to `FILE`")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step's outcome and certificate")
+}
+
+func (f *receiptFlags) check() error {
+	if f.path == "" {
+		return nil
+	}
+	return app.CheckWritable(f.path)
+}
+
+func (f *receiptFlags) write(r *receipt.Receipt) error {
+	if r == nil {
+		return nil
+	}
+	if f.verbose {
+		for _, step := range r.Steps {
+			say("step %q: %s", step.Name, step.Outcome)
+			for _, line := range step.Certificate {
+				say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
+			}
+		}
+	}
+	if f.path == "" {
+		return nil
+	}
+	data, err := r.Encode()
+	if err != nil {
+		return err
+	}
+	return store.WriteFile(f.path, 0o600, data)
+}

@@ -1,0 +1,127 @@
+// Package cli is Cordon's command line. Results go to stdout, all else to stderr.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+)
+
+// Exit codes.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitRefused = 3
+)
+
+// Main runs a command line and returns its exit code.
+func Main(args []string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	root := newRoot()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if _, ran := errors.AsType[actionError](err); !ran {
+		fmt.Fprintf(os.Stderr, "cordon: %s\nSee %s --help.\n", text.EscapeLines(err.Error()), cmd.CommandPath())
+		return exitUsage
+	}
+	fmt.Fprintln(os.Stderr, "cordon:", text.Escape(err.Error()))
+	switch {
+	case errors.Is(err, fault.ErrRefused):
+		return exitRefused
+	case errors.Is(err, fault.ErrInvalid):
+		return exitUsage
+	default:
+		return exitFailed
+	}
+}
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "cordon",
+		Short: "Run code you don't trust on data you care about",
+		Long: `Cordon shows which parts of an input can reach which outside service, and runs
+the code only in sandboxes that it has checked.
+
+Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand())
+	return root
+}
+
+// An actionError comes from a command that was well formed.
+type actionError struct{ error }
+
+func (e actionError) Unwrap() error { return e.error }
+
+// action adapts the body of a command to cobra.
+func action(do func(ctx context.Context, a *app.App, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		a, err := app.New(app.Config{Log: os.Stderr})
+		if err == nil {
+			err = do(cmd.Context(), a, args)
+		}
+		if err != nil {
+			return actionError{err}
+		}
+		return nil
+	}
+}
+
+// arguments requires from least to most arguments, and shows the usage line otherwise.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// say tells the user something that is not a result.
+func say(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, text.Escape(fmt.Sprintf(format, args...)))
+}
+
+func printJSON(v any) error {
+	data, err := json.MarshalIndent(v, "", "  ")
+	if err != nil {
+		return err
+	}
+	return text.WriteJSON(os.Stdout, data)
+}
+
+// interruptible waits for work that may block on a terminal or a pipe, or for Ctrl-C.
+func interruptible[T any](ctx context.Context, work func() (T, error)) (result T, err error) {
+	type outcome struct {
+		result T
+		err    error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		result, err := work()
+		done <- outcome{result, err}
+	}()
+	select {
+	case out := <-done:
+		return out.result, out.err
+	case <-ctx.Done():
+		return result, errors.New("interrupted")
+	}
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/explain"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+)
+
+func endorseCommand() *cobra.Command {
+	var answer app.Answer
+	cmd := &cobra.Command{
+		Use:   "endorse BUNDLE",
+		Short: "Review a bundle and allow it to run",
+		Long: `Shows who can learn what, and asks. A script answers with the identity or the
+shape that was reviewed, as cordon inspect prints them.`,
+		Args: arguments(1, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			b, err := app.Open(args[0])
+			if err != nil {
+				return err
+			}
+			if answer == (app.Answer{}) {
+				if err := review(ctx, a, b); err != nil {
+					return err
+				}
+				answer.Identity = string(b.Contract.Identity())
+			}
+			if err := a.Endorse(b, answer); err != nil {
+				return err
+			}
+			say("Endorsed %s (%s).", b.Contract.Name(), b.Contract.Identity().Short())
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&answer.Identity, "identity", "", "endorse without asking if the identity is `DIGEST`")
+	cmd.Flags().StringVar(&answer.Shape, "shape", "", "endorse without asking if the shape is `DIGEST`")
+	return cmd
+}
+
+func review(ctx context.Context, a *app.App, b *app.Bundle) error {
+	report, err := a.Inspect(b)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(os.Stderr, explain.Contract(b.Analysis, report.Endorsed))
+	if !isTerminal(os.Stdin) {
+		return fault.Refused("not endorsed: there is no terminal to ask on; once you have reviewed it, add --identity %s", report.Identity)
+	}
+	if !confirm(ctx, "Endorse "+report.Name+"?") {
+		return fault.Refused("not endorsed")
+	}
+	return nil
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// confirm asks on the terminal. Anything but a yes is a no.
+func confirm(ctx context.Context, question string) bool {
+	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
+	line, err := interruptible(ctx, func() (string, error) { return bufio.NewReader(os.Stdin).ReadString('\n') })
+	reply := strings.ToLower(strings.TrimSpace(line))
+	return err == nil && (reply == "y" || reply == "yes")
+}
+
+func listCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the contracts that you have endorsed",
+		Args:  arguments(0, 0),
+		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
+			all, damage := a.Endorsements()
+			if asJSON {
+				return errors.Join(printJSON(all), damage)
+			}
+			if len(all) == 0 {
+				say("Nothing is endorsed.")
+				return damage
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tENDORSED\tIDENTITY")
+			for _, e := range all {
+				fmt.Fprintf(table, "%s\t%s\t%s\n", text.Escape(e.Name), e.Endorsed.Local().Format(time.DateOnly), e.Identity)
+			}
+			return errors.Join(table.Flush(), damage)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func revokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke BUNDLE|NAME|IDENTITY",
+		Short: "Withdraw an endorsement, or all those of a name",
+		Args:  arguments(1, 1),
+		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+			revoked, err := a.Revoke(args[0])
+			for _, e := range revoked {
+				say("Revoked %s (%s).", e.Name, e.Identity.Short())
+			}
+			return err
+		}),
+	}
+}

@@ -1,0 +1,145 @@
+// Package explain puts what Cordon derived from a contract into plain words.
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/text"
+)
+
+// Contract answers "who can learn what?" for a terminal.
+func Contract(a *flow.Analysis, endorsed bool) string {
+	var b strings.Builder
+	state := "not endorsed"
+	if endorsed {
+		state = "endorsed"
+	}
+	fmt.Fprintf(&b, "%s (%s)\n", a.Contract.Name(), state)
+	for _, f := range a.Functions {
+		fmt.Fprintf(&b, "\n%s(%s)\n", f.Name, strings.Join(f.Input.Names(), ", "))
+		exposure(&b, f)
+		steps(&b, f)
+	}
+	fmt.Fprintf(&b, "\nidentity  %s\nshape     %s\n", a.Contract.Identity(), a.Shape)
+	return text.EscapeLines(b.String())
+}
+
+func exposure(b *strings.Builder, f *flow.Function) {
+	if len(f.Exposures) == 0 {
+		b.WriteString("  It calls no service: nothing leaves this machine.\n")
+	}
+	for _, e := range f.Exposures {
+		fmt.Fprintf(b, "  %s may get", Service(e.Endpoint))
+		if len(e.Folded) == 0 {
+			b.WriteString(" none of the input, but learns of the call.\n")
+		} else {
+			parts(b, e.Folded)
+		}
+		for _, warning := range Warnings(e.Endpoint) {
+			fmt.Fprintf(b, "    ! %s\n", warning)
+		}
+	}
+	if len(f.Private) > 0 {
+		b.WriteString("  Reaches no one")
+		parts(b, f.Private)
+	} else if len(f.Type.Params) > 0 && len(f.Exposures) > 0 {
+		b.WriteString("  Every part of the input may reach a service.\n")
+	}
+	for _, relay := range f.Relays {
+		fmt.Fprintf(b, "  Relay: what %s answers can reach %s.\n", relay[0], relay[1])
+	}
+	if len(f.Exposures) > 0 {
+		b.WriteString("  If a service's host is shared, anyone with an account there may get the same.\n")
+	}
+}
+
+func parts(b *strings.Builder, names []string) {
+	b.WriteString(":\n")
+	for _, name := range names {
+		fmt.Fprintf(b, "      %s\n", Part(name))
+	}
+}
+
+// Part names an atom, or a folded part of the input, in words.
+func Part(name string) string {
+	if list, ok := strings.CutSuffix(name, "#length"); ok {
+		return "the length of " + list
+	}
+	if variant, ok := strings.CutSuffix(name, "#case"); ok {
+		return "which case " + variant + " holds"
+	}
+	return name
+}
+
+// Service names a service by its URL and methods. The author's nickname for it is no evidence.
+func Service(e contract.Endpoint) string {
+	if len(e.Methods) == 0 {
+		return e.URL
+	}
+	return e.URL + " (" + strings.Join(e.Methods, ", ") + ")"
+}
+
+// Warnings returns what a caller should weigh about a service.
+func Warnings(e contract.Endpoint) []string {
+	warnings := e.Parsed.Warnings()
+	if len(e.Secrets) > 0 {
+		warnings = append(warnings, fmt.Sprintf("needs your %s, granted with --secret; a service that echoes a secret gives it to the task", text.List(e.Secrets)))
+	}
+	return warnings
+}
+
+func steps(b *strings.Builder, f *flow.Function) {
+	if len(f.Order) == 0 {
+		return
+	}
+	b.WriteString("\n  Steps, in order, and their limits:\n")
+	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
+	for _, step := range f.Order {
+		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, step.Task.Kind, Limits(step))
+	}
+	table.Flush()
+	fmt.Fprintf(b, "  %s\n", Waiting(f))
+}
+
+// Limits says what a step may use.
+func Limits(step flow.Step) string {
+	l := step.Task.Limits
+	s := fmt.Sprintf("%v, %s of memory, %s of output, ", l.Timeout, text.Size(l.Memory), text.Size(l.MaxOutput))
+	if len(step.Services) == 0 {
+		s += "no network"
+	} else {
+		s += text.Count(l.MaxRequests, "request")
+	}
+	if step.Each != nil {
+		s += ", for each of " + step.Each.Text
+	}
+	if step.When != nil {
+		s += ", only when " + step.When.Text
+	}
+	if step.Padded {
+		s += ", padded"
+	}
+	return s
+}
+
+// Waiting says how long a call takes, and why.
+func Waiting(f *flow.Function) string {
+	var padded int
+	var wait time.Duration
+	for _, step := range f.Order {
+		if step.Padded {
+			padded, wait = padded+1, wait+engine.Slot(step)
+		}
+	}
+	if padded == 0 {
+		return fmt.Sprintf("A call takes at most %v, and never waits.", engine.Longest(f))
+	}
+	return fmt.Sprintf("A call takes from %v to %v: it waits out %s, so that a later service cannot time them.",
+		wait, engine.Longest(f), text.Count(padded, "padded step"))
+}

@@ -81,7 +81,10 @@ func serve(conn *wire.Conn, data uint64) error {
 }
 
 func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, size, memory int64) error {
-	native := make([]byte, 0, size)
+	native, free, err := scratch(int(size))
+	if err != nil {
+		return err
+	}
 	for int64(len(native)) < size {
 		f, err := receive(conn, wire.Data)
 		if err != nil {
@@ -96,6 +99,7 @@ func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, size, memory int64) er
 	if err := conn.Send(wire.Frame{Kind: wire.Done, A: int64(len(native))}); err != nil {
 		return err
 	}
+	free() // Wasmtime has its own copy
 	var env []string
 	for {
 		f, err := conn.Receive()

@@ -80,7 +80,8 @@ func (in *instance) ask(f wire.Frame) wire.Frame {
 
 // accept keeps a piece of input, which the next frame would overwrite.
 func (in *instance) accept(f wire.Frame) {
-	in.unread, in.last = append(in.buffer[:0], f.Data...), f.B == 1
+	in.buffer = append(in.buffer[:0], f.Data...)
+	in.unread, in.last = in.buffer, f.B == 1
 }
 
 func (in *instance) http(a args) int32 {

@@ -6,7 +6,7 @@ LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 PROGRAMS := cordon cordon-wasm
 
-.PHONY: build install demo test test-full lint cross bench clean
+.PHONY: build install demo jco test test-full lint cross bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/cordon
@@ -20,15 +20,17 @@ demo: build
 	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
 	@$(GO) run ./examples/demo bin/cordon examples/shipping
 
-test:
+-include tools/jco/jco.mk
+
+test: jco
 	$(GO) test $(TESTFLAGS) ./...
 
-# The slow suites, which make test leaves out.
-test-full: demo cross
+# The slow suites have the build tag full, and names that start with TestFull.
+test-full: demo cross jco
+	$(GO) test -tags full -timeout 60m -run '^TestFull' ./...
 
 lint: $(LINT)
-	$(GO) vet ./...
-	$(LINT) run ./...
+	for module in . bench; do (cd $$module && $(GO) vet -tags full ./... && "$(CURDIR)/$(LINT)" run --build-tags full ./...) || exit; done
 
 $(LINT):
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -39,7 +41,8 @@ cross:
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -o /dev/null ./cmd/cordon || exit; done
 
 bench:
-	$(GO) test -run '^$$' -bench . ./...
+	$(GO) test -p 1 -run '^$$' -bench . -timeout 60m ./...
+	cd bench && $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 120m
 
 clean:
 	rm -rf bin dist

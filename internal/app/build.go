@@ -12,9 +12,6 @@ import (
 	"example.com/cordon/internal/wasm/client"
 )
 
-// Init makes a new project in dir.
-func (a *App) Init(dir string) error { return author.Init(dir) }
-
 // Build makes a bundle of the project in dir.
 func (a *App) Build(ctx context.Context, dir string) (*Bundle, error) {
 	b, err := author.Build(ctx, dir, author.Tools{Wasm: func(ctx context.Context, source []byte) ([]byte, error) {

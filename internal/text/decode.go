@@ -36,16 +36,35 @@ func Read(name string, r io.Reader, limit int64) ([]byte, error) {
 			buf.Grow(int(min(info.Size(), limit)) + bytes.MinRead)
 		}
 	}
-	if _, err := buf.ReadFrom(io.LimitReader(NewReader(r), limit+1)); err != nil {
+	if _, err := buf.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if int64(buf.Len()) > limit {
+	data, whole := decode(buf.Bytes())
+	if int64(max(buf.Len(), len(data))) > limit {
 		return nil, fmt.Errorf("%s: larger than the limit of %s", name, Size(limit))
 	}
-	if line, err := Check(buf.Bytes()); err != nil {
+	if !whole {
+		return nil, fmt.Errorf("%s: it starts as UTF-16 but is damaged or cut short: save it again, as UTF-8", name)
+	}
+	if line, err := Check(data); err != nil {
 		return nil, fmt.Errorf("%s:%d: %w", name, line, err)
 	}
-	return buf.Bytes(), nil
+	return data, nil
+}
+
+// decode follows a byte-order mark, and reports whether that lost nothing.
+func decode(raw []byte) (data []byte, whole bool) {
+	order := unicode.LittleEndian
+	if bytes.HasPrefix(raw, []byte("\xfe\xff")) {
+		order = unicode.BigEndian
+	} else if !bytes.HasPrefix(raw, []byte("\xff\xfe")) {
+		return bytes.TrimPrefix(raw, []byte("\ufeff")), true
+	}
+	// The decoder never fails: it replaces what it cannot read.
+	utf16 := unicode.UTF16(order, unicode.IgnoreBOM)
+	data, _ = utf16.NewDecoder().Bytes(raw[2:])
+	again, _ := utf16.NewEncoder().Bytes(data)
+	return data, bytes.Equal(again, raw[2:])
 }
 
 // Check reports the first line of data that is not UTF-8 text.

@@ -16,6 +16,12 @@ func Escape(s string) string { return escape(s, "") }
 // EscapeLines is Escape, but keeps newlines and tabs.
 func EscapeLines(s string) string { return escape(s, "\n\t") }
 
+// visible reports whether r leaves a mark or a space. Unicode counts some
+// characters that leave neither, such as the Hangul fillers, as graphic.
+func visible(r rune) bool {
+	return unicode.IsGraphic(r) && (r < utf8.RuneSelf || !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector))
+}
+
 func escape(s, keep string) string {
 	var b strings.Builder
 	for len(s) > 0 {
@@ -23,7 +29,7 @@ func escape(s, keep string) string {
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case unicode.IsGraphic(r) || strings.ContainsRune(keep, r):
+		case visible(r) || strings.ContainsRune(keep, r):
 			b.WriteRune(r)
 		default:
 			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))

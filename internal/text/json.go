@@ -20,7 +20,7 @@ func WriteJSON(w io.Writer, data []byte) error {
 			continue
 		}
 		r, size := utf8.DecodeRune(data[i:])
-		if !unicode.IsGraphic(r) {
+		if !visible(r) || r == utf8.RuneError && size == 1 {
 			_, _ = out.Write(data[done:i])
 			for _, unit := range utf16.AppendRune(nil, r) {
 				fmt.Fprintf(out, `\u%04x`, unit)

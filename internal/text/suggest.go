@@ -10,12 +10,13 @@ import (
 // Suggest returns ` (did you mean "x"?)` for the known name closest to a
 // mistyped one, or "" if none is close.
 func Suggest(typed string, known []string) string {
-	const longest = 256 // the comparison is quadratic
-	if len(typed) > longest {
-		return ""
-	}
+	// The comparison is quadratic, and a task can choose both sides of it.
+	budget := 1 << 22
 	best, bestDistance := "", max(1, (len(typed)+1)/3)+1
 	for _, name := range known {
+		if budget -= (len(typed) + 1) * (len(name) + 1); budget < 0 {
+			break
+		}
 		if d := levenshtein.ComputeDistance(fold(typed), fold(name)); d < bestDistance {
 			best, bestDistance = name, d
 		}

@@ -75,16 +75,18 @@ func NewList(t *Type, elements iter.Seq[Value]) (Value, error) {
 	if t.Elem.Kind == U8 {
 		var data []byte
 		for element := range elements {
-			data = append(data, byteOf(element))
+			if data = append(data, byteOf(element)); base64.StdEncoding.EncodedLen(len(data))+len(`""`) > MaxSize {
+				return nil, errTooLarge
+			}
 		}
 		return appendBase64(nil, data), nil
 	}
 	out := []byte{'['}
 	for element := range elements {
-		if len(out)+len(element) >= MaxSize {
+		if out = appendComma(out, len(out)-1); len(out)+len(element)+len("]") > MaxSize {
 			return nil, errTooLarge
 		}
-		out = append(appendComma(out, len(out)-1), element...)
+		out = append(out, element...)
 	}
 	return append(out, ']'), nil
 }

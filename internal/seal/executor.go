@@ -134,20 +134,27 @@ type CodeEvidence struct {
 
 // Program certifies a confined executor that has loaded a program task.
 func Program(c *Confinement, plan CodePlan, found CodeEvidence) (*Certificate, error) {
+	var a audit
+	pid := a.code(c, plan, found)
+	a.claim(Assumed, "imports", "only WASI preview 1 and cordon.http, as the executor reports")
+	a.claim(Assumed, "type", "a WASI command, as the executor reports; the host checks each result")
+	if err := a.err(); err != nil {
+		return nil, err
+	}
+	return &Certificate{pid, a.lines}, nil
+}
+
+// code starts the audit of a loaded task, and returns its executor's process ID.
+func (a *audit) code(c *Confinement, plan CodePlan, found CodeEvidence) int {
 	if c == nil {
 		c = new(Confinement)
 	}
-	a := audit{lines: c.checked.Lines()}
+	a.lines = c.checked.Lines()
 	a.require(c.checked.pid != 0, "its confinement was not checked")
 	a.require(plan.Wasm != "" && plan.Native != "", "the plan names no code")
 	a.require(found.Sent == plan.Size && found.Loaded == plan.Size,
 		"it was sent %d bytes of code and loaded %d, not %d", found.Sent, found.Loaded, plan.Size)
 	a.claim(Measured, "native code", fmt.Sprintf("%s, hashed on the descriptor that it was sent from", plan.Native))
 	a.claim(Assumed, "binary", fmt.Sprintf("%s, hashed by the host; that this is its native code rests on the compiler and the cache", plan.Wasm))
-	a.claim(Assumed, "imports", "only WASI preview 1 and cordon.http, as the executor reports")
-	a.claim(Assumed, "type", "a WASI command, as the executor reports; the host checks each result")
-	if err := a.err(); err != nil {
-		return nil, err
-	}
-	return &Certificate{c.checked.pid, a.lines}, nil
+	return c.checked.pid
 }

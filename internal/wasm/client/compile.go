@@ -62,6 +62,9 @@ func Describe(ctx context.Context, cfg Config, source []byte) (Description, erro
 	if err != nil {
 		return Description{}, err
 	}
+	if wire.IsComponent(source) {
+		return Description{Binary: source, Kind: contract.Component}, nil
+	}
 	return Description{Binary: source, Kind: contract.Program}, nil
 }
 

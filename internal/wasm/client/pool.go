@@ -29,6 +29,10 @@ type Pool struct {
 	task   contract.Task
 	binary func() ([]byte, error)
 
+	// What depends on the kind of task.
+	overhead int64
+	certify  func(*executor, contract.Task, seal.CodePlan, seal.CodeEvidence) (*seal.Certificate, error)
+
 	codeMu sync.RWMutex // held for reading while code is being sent
 	code   *store.Entry
 
@@ -48,10 +52,15 @@ type executor struct {
 // Prepare compiles the task, or verifies its cached native code. It calls
 // binary only to compile, perhaps later as well. It leaves no process running.
 func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
-	if task.Kind != contract.Program {
+	p := &Pool{cfg: cfg, task: task, binary: binary}
+	switch task.Kind {
+	case contract.Program:
+		p.overhead, p.certify = overhead, (*executor).certifyProgram
+	case contract.Component:
+		p.overhead, p.certify = overhead+valueOverhead, (*executor).certifyComponent
+	default:
 		return nil, fault.Invalid("this version cannot run a %s task", task.Kind)
 	}
-	p := &Pool{cfg: cfg, task: task, binary: binary}
 	var err error
 	if p.code, err = p.compile(ctx); err != nil {
 		return nil, err
@@ -186,20 +195,21 @@ func (p *Pool) relaunch(ctx context.Context, stale *store.Entry) (*executor, err
 func (p *Pool) launch(ctx context.Context, code *store.Entry) (*executor, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
-	proc, err := start(ctx, p.cfg.Executor, p.task.Limits.Memory+2*code.Size+overhead)
+	proc, err := start(ctx, p.cfg.Executor, p.task.Limits.Memory+2*code.Size+p.overhead)
 	if err != nil {
 		return nil, err
 	}
 	e := &executor{process: proc, input: make([]byte, 0, wire.MaxData)}
-	if err := e.during(ctx, func() error { return e.load(p.task, code) }); err != nil {
+	if err := e.during(ctx, func() error { return p.load(e, code) }); err != nil {
 		e.close()
 		return nil, err
 	}
 	return e, nil
 }
 
-func (e *executor) load(task contract.Task, code *store.Entry) error {
-	if err := e.conn.Queue(wire.Frame{Kind: wire.Load, A: code.Size, B: task.Limits.Memory}); err != nil {
+func (p *Pool) load(e *executor, code *store.Entry) error {
+	task := p.task
+	if err := e.conn.Queue(wire.Frame{Kind: wire.Load, A: code.Size, B: task.Limits.Memory, Data: []byte(task.Kind)}); err != nil {
 		return e.lost(err)
 	}
 	sent, err := io.CopyBuffer(e.conn, io.NewSectionReader(code.File, 0, code.Size), e.input[:wire.MaxData])
@@ -213,8 +223,12 @@ func (e *executor) load(task contract.Task, code *store.Entry) error {
 	if err != nil {
 		return err
 	}
-	e.certificate, err = seal.Program(e.confinement,
+	e.certificate, err = p.certify(e, task,
 		seal.CodePlan{Wasm: task.Wasm, Native: code.Digest, Size: code.Size},
 		seal.CodeEvidence{Sent: sent, Loaded: done.A})
 	return err
+}
+
+func (e *executor) certifyProgram(_ contract.Task, plan seal.CodePlan, found seal.CodeEvidence) (*seal.Certificate, error) {
+	return seal.Program(e.confinement, plan, found)
 }

@@ -35,8 +35,8 @@ func assemble(source []byte) ([]byte, error) {
 }
 
 func compile(engine *wasmtime.Engine, binary []byte) ([]byte, error) {
-	if len(binary) >= 8 && bytes.Equal(binary[6:8], []byte{1, 0}) { // the header's layer
-		return nil, failf(wire.Invalid, "this version cannot run a component: build a WASI preview 1 command")
+	if wire.IsComponent(binary) {
+		return compileComponent(binary)
 	}
 	module, err := wasmtime.NewModule(engine, binary)
 	if err != nil {

@@ -67,7 +67,7 @@ func serve(conn *wire.Conn, data uint64) error {
 	case wire.Compile:
 		result, err = compile(engine, source)
 	case wire.Load:
-		return serveCalls(conn, engine, f.A, f.B)
+		return serveCalls(conn, engine, string(f.Data), f.A, f.B)
 	default:
 		err = unexpected(f)
 	}
@@ -80,7 +80,12 @@ func serve(conn *wire.Conn, data uint64) error {
 	return conn.Send(wire.Frame{Kind: wire.Done})
 }
 
-func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, size, memory int64) error {
+// A loaded task runs each call in a fresh instance. After an error the process must not go on.
+type loaded interface {
+	call(conn *wire.Conn, f wire.Frame, env []string) error
+}
+
+func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, kind string, size, memory int64) error {
 	native, free, err := scratch(int(size))
 	if err != nil {
 		return err
@@ -92,7 +97,12 @@ func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, size, memory int64) er
 		}
 		native = append(native, f.Data...)
 	}
-	task, err := loadProgram(engine, native, memory)
+	var task loaded
+	if kind == "component" {
+		task, err = loadComponent(native, memory)
+	} else {
+		task, err = loadProgram(engine, native, memory)
+	}
 	if err != nil {
 		return err
 	}
@@ -100,6 +110,11 @@ func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, size, memory int64) er
 		return err
 	}
 	free() // Wasmtime has its own copy
+	if c, ok := task.(*componentTask); ok {
+		if err := c.choose(conn); err != nil {
+			return err
+		}
+	}
 	var env []string
 	for {
 		f, err := conn.Receive()

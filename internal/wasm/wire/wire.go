@@ -8,6 +8,7 @@
 //	host      Data... Assemble    executor  Data... Done
 //	host      Data... Compile     executor  Data... Done
 //	host      Load Data...        executor  Done
+//	host      Export              executor  Data... Done    (components only)
 //	host      Env... Call         executor  (Data | Log | a request)... Done
 //
 // The requests are Input and HTTP, and each gets one Reply. Fail may take the
@@ -23,7 +24,7 @@ import (
 
 // Version changes with the protocol, Wasmtime or the engine's settings. It is
 // part of the key of cached native code.
-const Version = 1
+const Version = 2
 
 // Limits on what crosses the wire.
 const (
@@ -44,7 +45,7 @@ const (
 	Data                     // a piece of a source, a binary, native code or a result
 	Assemble                 // turn the text just sent into a binary
 	Compile                  // check the binary just sent and compile it
-	Load                     // A bytes of native code follow; B is the memory limit
+	Load                     // A bytes of native code follow; B is the memory limit, Data the kind of task
 	Env                      // one NAME=VALUE for the next Call
 	Call                     // A is the time limit in ns; B is 1 if Data is all the input
 	Log                      // a piece of the task's log
@@ -53,6 +54,7 @@ const (
 	Reply                    // A is the result of an HTTP operation
 	Done                     // A is the size of the code, after Load
 	Fail                     // A is a Failure, Data a message
+	Export                   // Data names the function to call; the answer is a Signature
 )
 
 // A Failure is the executor's account of what went wrong.

@@ -90,10 +90,14 @@ func Decode(data []byte) (*Contract, error) {
 		return nil, errTooLarge
 	}
 	var spec Spec
-	// Decoding goes on past an unknown key, so a newer format is named as such.
-	if err := decoder.Unmarshal(data, &spec); spec.Format > Format {
-		return nil, formatError(spec.Format)
-	} else if err != nil {
+	if err := decoder.Unmarshal(data, &spec); err != nil {
+		// A newer format has keys that this one lacks: name it as the cause.
+		var header struct {
+			Format int `cbor:"format"`
+		}
+		if lenient.Unmarshal(data, &header) == nil && header.Format > Format {
+			return nil, formatError(header.Format)
+		}
 		return nil, fmt.Errorf("not a contract: %w", err)
 	}
 	c, err := New(spec)
@@ -137,6 +141,7 @@ func (c *Contract) Blobs() []digest.Digest {
 
 var (
 	encoder = must(cbor.CoreDetEncOptions().EncMode())
+	lenient = must(cbor.DecOptions{MaxNestedLevels: 4 * value.MaxDepth}.DecMode())
 	decoder = must(cbor.DecOptions{
 		DupMapKey:         cbor.DupMapKeyEnforcedAPF,
 		ExtraReturnErrors: cbor.ExtraDecErrorUnknownField,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"maps"
 	"os"
 	"strings"
 
@@ -35,13 +36,14 @@ type Bundle struct {
 	blobs    map[digest.Digest][]byte
 }
 
-// New checks that blobs are exactly those that c names.
+// New checks that blobs are exactly those that c names. The caller must not
+// change their bytes afterwards.
 func New(c *contract.Contract, blobs map[digest.Digest][]byte) (*Bundle, error) {
 	size := len(c.Encoded())
 	for _, d := range c.Blobs() {
 		blob, ok := blobs[d]
 		if !ok {
-			return nil, fault.Refused("the blob %s, which the contract names, is missing", d)
+			return nil, errMissing(d)
 		}
 		if size += len(blob); len(blob) > MaxBlob || size > MaxSize {
 			return nil, errTooLarge
@@ -53,7 +55,11 @@ func New(c *contract.Contract, blobs map[digest.Digest][]byte) (*Bundle, error) 
 	if len(blobs) != len(c.Blobs()) {
 		return nil, fault.Refused("the bundle holds a blob that the contract does not name")
 	}
-	return &Bundle{c, blobs}, nil
+	return &Bundle{c, maps.Clone(blobs)}, nil
+}
+
+func errMissing(d digest.Digest) error {
+	return fault.Refused("the blob %s, which the contract names, is missing", d)
 }
 
 var errTooLarge = fault.Invalid("larger than the limit of %s for a blob or %s for a bundle", text.Size(MaxBlob), text.Size(MaxSize))
@@ -137,18 +143,23 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 	if err != nil {
 		return nil, fault.Refused("%s: %w", contractEntry, err)
 	}
-	blobs := map[digest.Digest][]byte{}
+	named := map[*zip.File]digest.Digest{}
 	for _, d := range c.Blobs() {
-		if entry := entries[blobPrefix+d.Hex()]; entry != nil {
-			if blobs[d], err = unpack(entry); err != nil {
-				return nil, err
-			}
-			delete(entries, entry.Name)
-		}
+		named[entries[blobPrefix+d.Hex()]] = d
+	}
+	if d, ok := named[nil]; ok {
+		return nil, errMissing(d)
 	}
 	for _, entry := range archive.File {
-		if entries[entry.Name] != nil {
+		if entries[entry.Name] != nil && named[entry] == "" {
 			return nil, fault.Refused("the bundle holds %.100q, which the contract does not name", entry.Name)
+		}
+	}
+	// Only now that the names are right is anything large unpacked.
+	blobs := map[digest.Digest][]byte{}
+	for _, d := range c.Blobs() {
+		if blobs[d], err = unpack(entries[blobPrefix+d.Hex()]); err != nil {
+			return nil, err
 		}
 	}
 	return New(c, blobs)

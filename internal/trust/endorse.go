@@ -26,6 +26,9 @@ func (e *Endorsed) Analysis() *flow.Analysis { return e.analysis }
 // Recheck refuses if the endorsement has since been revoked or damaged. It is
 // cheap enough to precede every call.
 func (e *Endorsed) Recheck() error {
+	if e == nil || e.store == nil {
+		return fault.Refused("the contract is not endorsed")
+	}
 	data, err := os.ReadFile(e.store.path(e.analysis.Contract.Identity()))
 	if err != nil || !bytes.Equal(data, e.record) {
 		_, err = e.store.Check(e.analysis)
@@ -65,8 +68,14 @@ func (s *Store) Check(a *flow.Analysis) (*Endorsed, error) {
 	return nil, fault.Refused("%s (%s) is not endorsed; review it with cordon endorse", name, identity.Short())
 }
 
+// In a record, the zero time means that it never happened.
+var errNoTime = errors.New("an endorsement cannot be made or revoked at the zero time")
+
 // Endorse records that the caller endorses a contract.
 func (s *Store) Endorse(a *flow.Analysis, now time.Time) error {
+	if now.IsZero() {
+		return errNoTime
+	}
 	return s.locked(func() error {
 		if _, _, err := s.read(a.Contract.Identity()); err != nil {
 			return err
@@ -78,6 +87,9 @@ func (s *Store) Endorse(a *flow.Analysis, now time.Time) error {
 // Revoke ends the endorsements that which names: all of that name, or the one
 // whose identity starts so. It returns them.
 func (s *Store) Revoke(which string, now time.Time) (revoked []Endorsement, err error) {
+	if now.IsZero() {
+		return nil, errNoTime
+	}
 	const shortest = 8 // digits of an identity
 	digits := strings.TrimPrefix(which, "sha256:")
 	err = s.locked(func() error {

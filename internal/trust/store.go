@@ -58,10 +58,11 @@ func (s *Store) read(identity digest.Digest) (Endorsement, []byte, error) {
 		decoder.DisallowUnknownFields()
 		err = decoder.Decode(&e)
 	}
+	_, badShape := digest.Parse(string(e.Shape))
 	switch {
 	case e.Version > Version:
 		return Endorsement{}, nil, fault.Refused("the endorsement in %s has version %d, from a later release of Cordon; use that release", s.path(identity), e.Version)
-	case err == nil && (!json.Valid(data) || e.Version != Version || e.Identity != identity || e.Endorsed.IsZero()):
+	case err == nil && (!json.Valid(data) || e.Version != Version || e.Identity != identity || e.Name == "" || badShape != nil || e.Endorsed.IsZero()):
 		err = errors.New("it is not a whole record of that contract")
 	}
 	if err != nil {

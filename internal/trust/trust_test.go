@@ -1,0 +1,124 @@
+package trust
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
+)
+
+var now = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// analysis has a fixed shape, so that the golden record tests only this package.
+func analysis(name, function string) *flow.Analysis {
+	spec := contract.Spec{Format: contract.Format, Name: name, Functions: map[string]contract.Function{function: {}}}
+	return &flow.Analysis{Contract: must(contract.New(spec)), Shape: digest.Of(nil)}
+}
+
+func refused(t *testing.T, err error, want string) {
+	t.Helper()
+	if !errors.Is(err, fault.ErrRefused) || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want a refusal with %q", err, want)
+	}
+}
+
+func errOf[T any](_ T, err error) error { return err }
+
+func TestLifecycle(t *testing.T) {
+	s, a, update, other := Open(t.TempDir()), analysis("ship", "f"), analysis("ship", "g"), analysis("other", "f")
+	refused(t, new(Endorsed).Recheck(), "not endorsed")
+	refused(t, errOf(s.Check(a)), "not endorsed; review")
+	must(0, s.Endorse(a, now))
+	refused(t, errOf(s.Check(other)), "not endorsed; review")
+	refused(t, errOf(s.Check(update)), "code or limits differ")
+	update.Shape = digest.Of([]byte("wider"))
+	refused(t, errOf(s.Check(update)), "exposure differ")
+	must(0, errors.Join(s.Endorse(update, now.Add(-time.Hour)), s.Endorse(other, now)))
+	if all := must(s.List()); len(all) != 3 || all[0].Name != "other" || all[1].Shape != update.Shape {
+		t.Errorf("listed %v", all)
+	}
+	hex := a.Contract.Identity().Hex()
+	for _, which := range []string{"", "sha256:", hex[:7], "shop"} {
+		if _, err := s.Revoke(which, now); !errors.Is(err, fault.ErrInvalid) {
+			t.Errorf("revoking %q: %v", which, err)
+		}
+	}
+	if s.Endorse(a, time.Time{}) == nil || errOf(s.Revoke("ship", time.Time{})) == nil {
+		t.Error("accepted the zero time")
+	}
+	for i, which := range []string{hex[:8], "sha256:" + hex, "ship"} {
+		proof := must(s.Check(a))
+		must(0, s.Endorse(a, now.Add(time.Minute)))
+		must(0, proof.Recheck())
+		if revoked := must(s.Revoke(which, now)); len(revoked) != max(i, 1) || must(s.IsEndorsed(a)) || !must(s.IsEndorsed(other)) {
+			t.Errorf("%q revoked %v", which, revoked)
+		}
+		refused(t, proof.Recheck(), "revoked it on 2026-01-02")
+		must(0, s.Endorse(a, now))
+	}
+	proof := must(s.Check(a))
+	must(0, os.RemoveAll(s.dir))
+	refused(t, proof.Recheck(), "not endorsed")
+}
+
+func TestRecord(t *testing.T) {
+	s, a, other := Open(t.TempDir()), analysis("ship", "f"), analysis("other", "f")
+	must(0, errors.Join(s.Endorse(a, now.In(time.FixedZone("", 3600))), s.Endorse(other, now)))
+	path, proof, golden := s.path(a.Contract.Identity()), must(s.Check(a)), string(must(os.ReadFile("testdata/endorsement.json")))
+	if got := string(must(os.ReadFile(path))); got != golden {
+		t.Fatalf("the record changed: %s", got)
+	}
+	const advice = "delete that file, then endorse"
+	for _, c := range [][3]string{
+		{golden, "", advice}, {"}", "", advice}, {"}", "}{}", advice}, {"{", `{"terms":1,`, advice}, {": 1,", ": 0,", advice},
+		{a.Contract.Identity().Hex(), other.Contract.Identity().Hex(), advice}, {a.Shape.Hex(), "", advice}, {`"ship"`, `""`, advice},
+		{`"2026-01-02T03:04:05Z"`, "null", advice}, {`"version": 1`, `"terms":1,"version":2`, "later release"},
+	} {
+		must(0, os.WriteFile(path, []byte(strings.Replace(golden, c[0], c[1], 1)), 0o600))
+		all, damage := s.List()
+		endorsed, err := s.IsEndorsed(a)
+		for _, err := range []error{damage, err, proof.Recheck(), errOf(s.Check(a)), s.Endorse(a, now)} {
+			refused(t, err, c[2])
+		}
+		if endorsed || len(all) != 1 || !must(s.IsEndorsed(other)) {
+			t.Errorf("%q: endorsed %v, listed %v", c, endorsed, all)
+		}
+	}
+	must(0, errors.Join(os.Remove(path), s.Endorse(a, now), proof.Recheck()))
+}
+
+func TestConcurrentWriters(t *testing.T) {
+	home := t.TempDir()
+	must(0, Open(home).Endorse(analysis("shared", "f"), now))
+	var wg sync.WaitGroup
+	var revocations atomic.Int64
+	for i := range 8 {
+		wg.Go(func() {
+			revoked, _ := Open(home).Revoke("shared", now)
+			revocations.Add(int64(len(revoked)))
+			if err := Open(home).Endorse(analysis(fmt.Sprint("c", i), "f"), now); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	if all := must(Open(home).List()); len(all) != 9 || revocations.Load() != 1 {
+		t.Errorf("%d records and %d revocations", len(all), revocations.Load())
+	}
+}

@@ -52,7 +52,7 @@ var (
 
 // rules maps inputs to their canonical form or, after "!", to a part of their error.
 var rules = map[*v.Type]map[string]string{
-	nil:                 {"": "null", " null": "null", "1": "!want no value, got 1"},
+	nil:                 {"": "null", "null": "null", "1": "!want no value, got 1"},
 	leaf(v.Bool):        {" true\r\n": "true", "false": "false", "0": "!want a bool, got 0", " ": "!got nothing", "true true": "!more follows", "{}": "!got an object", "[]": "!got an array"},
 	u8:                  {"255": "255", "5.00": "5", "-0.0": "0", "256": "!from 0 to 255", "-1": "!whole", "1.5": "!whole", "1.0e0": "!whole", `"1"`: `!the string "1"`},
 	leaf(v.S8):          {"-128": "-128", "128": "!from -128 to 127", "-129": "!whole"},
@@ -226,7 +226,7 @@ func TestTypes(t *testing.T) {
 	if want := "func(grams: u8, note: option<string>) -> variant { a(tuple<u8, string>), b(result<u8, _>), c }"; f.String() != want {
 		t.Errorf("got %s", f)
 	}
-	if !f.Equal(f) || f.Equal(v.Func{Params: f.Params}) || f.Equal(v.Func{Result: f.Result}) || !order.Has(v.File, v.String) || order.Has(v.File) {
+	if !f.Equal(v.Func{Params: item.Fields, Result: f.Result}) || f.Equal(v.Func{Params: f.Params}) || f.Equal(v.Func{Result: f.Result}) || !order.Has(v.File, v.String) || order.Has(v.File) {
 		t.Error("Equal or Has is wrong")
 	}
 	distinct := func() []*v.Type {

@@ -120,11 +120,11 @@ func (c *Caller) Close() {
 func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.Receipt, error) {
 	input, err := value.Parser{}.Parse(ctx, c.function.Input, json)
 	if err != nil {
-		return nil, nil, fault.Invalid("input: %w", err)
+		return nil, nil, c.turnAway(ctx, fault.Invalid("input: %w", err))
 	}
 	runs, err := c.begin(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, c.turnAway(ctx, err)
 	}
 	started := time.Now()
 	result, outcomes, err := c.engineCall(runs).Run(ctx, input)
@@ -132,6 +132,18 @@ func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.R
 		return nil, nil, err
 	}
 	return result, c.receipt(started, runs, outcomes, err), c.classify(err, outcomes)
+}
+
+// turnAway returns err, unless ctx has ended: then neither the input nor a seal is to blame.
+func (c *Caller) turnAway(ctx context.Context, err error) error {
+	switch {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fault.Refused("the deadline passed before the first step of %s: %w", c.function.Name, ctx.Err())
+	case ctx.Err() != nil:
+		return fault.Failed("the call was cancelled: %w", ctx.Err())
+	default:
+		return err
+	}
 }
 
 // classify makes a call that failed at a seal a refusal.

@@ -66,31 +66,36 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	defer caller.Close()
-	if err := f.receipt.check(); err != nil {
+	if err := f.receipt.check(path, f.input); err != nil {
 		return err
 	}
 	input, err := interruptible(ctx, func() ([]byte, error) { return readInput(f.input) })
 	if err != nil {
-		return fault.Invalid("%w", err)
+		return err
 	}
 	result, r, err := caller.Call(ctx, input)
+	unsaved := f.receipt.write(r) // first, since a closed stdout ends the process
 	if err == nil {
 		err = text.WriteJSON(os.Stdout, result)
 	} else if f.input == "" && errors.Is(err, fault.ErrInvalid) {
 		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
 	}
-	return errors.Join(err, f.receipt.write(r))
+	return errors.Join(err, unsaved)
 }
 
-func readInput(path string) ([]byte, error) {
+func readInput(path string) (input []byte, err error) {
 	switch path {
 	case "":
-		return []byte("{}"), nil
+		input = []byte("{}")
 	case "-":
-		return text.Read("stdin", os.Stdin, value.MaxSize)
+		input, err = text.Read("stdin", os.Stdin, value.MaxSize)
 	default:
-		return text.ReadFile(path, value.MaxSize)
+		input, err = text.ReadFile(path, value.MaxSize)
 	}
+	if err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	return input, nil
 }
 
 // receiptFlags say what becomes of a run's receipt.
@@ -104,9 +109,17 @@ func (f *receiptFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step's outcome and certificate")
 }
 
-func (f *receiptFlags) check() error {
+// check refuses a receipt that could not be saved, or that would replace one of the call's sources.
+func (f *receiptFlags) check(sources ...string) error {
 	if f.path == "" {
 		return nil
+	}
+	if target, err := os.Stat(f.path); err == nil {
+		for _, source := range sources {
+			if info, err := os.Stat(source); err == nil && os.SameFile(info, target) {
+				return fault.Invalid("the receipt would replace %s; give --receipt another file", source)
+			}
+		}
 	}
 	return app.CheckWritable(f.path)
 }

@@ -35,11 +35,12 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
-	if _, ran := errors.AsType[actionError](err); !ran {
+	failure, ran := errors.AsType[actionError](err)
+	if !ran {
 		fmt.Fprintf(os.Stderr, "cordon: %s\nSee %s --help.\n", text.EscapeLines(err.Error()), cmd.CommandPath())
 		return exitUsage
 	}
-	fmt.Fprintln(os.Stderr, "cordon:", text.Escape(err.Error()))
+	complain(failure.error)
 	switch {
 	case errors.Is(err, fault.ErrRefused):
 		return exitRefused
@@ -48,6 +49,18 @@ func Main(args []string) int {
 	default:
 		return exitFailed
 	}
+}
+
+// complain shows each of the errors joined in err on a line of its own. A line
+// break within one may be an author's or a task's, so it is escaped.
+func complain(err error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && errors.Join(joined.Unwrap()...).Error() == err.Error() {
+		for _, part := range joined.Unwrap() {
+			complain(part)
+		}
+		return
+	}
+	say("cordon: %v", err)
 }
 
 func newRoot() *cobra.Command {

@@ -1,0 +1,164 @@
+package bulk
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"example.com/cordon/internal/text"
+)
+
+// An Entry is a file, folder or link in a walk.
+type Entry struct {
+	// Name is slash-separated, within the folder walked. For a lone file it is ".".
+	Name string
+	// Mode is 0o644 or 0o755 for a file, fs.ModeDir|0o755 or fs.ModeSymlink|0o777.
+	Mode fs.FileMode
+	Size int64  // of a file
+	Link string // the target of a link, which stays inside
+	// Open opens a file, during the visit.
+	Open func() (*os.File, error)
+}
+
+// Walk visits what h holds, in sorted order with each folder before its
+// content, and without the folder itself. It follows no link. Devices, sockets,
+// pipes and links that lead out are left out with a notice, and so is whatever
+// f does not let in of the caller's own files. visit may return fs.SkipDir.
+func (f Filter) Walk(ctx context.Context, h Handle, visit func(Entry) error) error {
+	info, err := os.Stat(h.Path())
+	if err != nil {
+		return err
+	}
+	if info.Mode().IsRegular() {
+		return visit(Entry{Name: ".", Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return os.Open(h.Path()) }})
+	}
+	root, err := os.OpenRoot(h.Path())
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	w := walker{Filter: f, ctx: ctx, top: h, visit: visit, left: map[string][]string{}}
+	defer w.report()
+	return w.folder(root, ".", false)
+}
+
+type walker struct {
+	Filter
+	ctx   context.Context
+	top   Handle
+	visit func(Entry) error
+	left  map[string][]string // by reason
+}
+
+const (
+	leftSecret  = "that look like secrets (--include lets one in)"
+	leftLink    = "that are links leading out of it"
+	leftSpecial = "that are devices, pipes or sockets"
+)
+
+// folder walks the open folder at prefix. If secret, only what is included by name is visited.
+func (w *walker) folder(dir *os.Root, prefix string, secret bool) error {
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), prefix), err)
+	}
+	for _, entry := range entries {
+		if err := w.ctx.Err(); err != nil {
+			return err
+		}
+		if err := w.entry(dir, entry, path.Join(prefix, entry.Name()), secret); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, secret bool) error {
+	if w.top.IsGiven() {
+		if matches(w.Exclude, w.top.Path(), name) {
+			return nil
+		}
+		secret = (secret || secretShaped(name)) && !matches(w.Include, w.top.Path(), name)
+		if secret && (!entry.IsDir() || len(w.Include) == 0) {
+			w.left[leftSecret] = append(w.left[leftSecret], name)
+			return nil
+		}
+	}
+	info, err := dir.Lstat(entry.Name())
+	switch {
+	case err != nil:
+		return err
+	case info.Mode().IsRegular():
+		return w.visit(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(entry.Name()) }})
+	case info.IsDir():
+		if err := w.visit(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err == fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
+			return nil
+		} else if err != nil {
+			return err
+		}
+		sub, err := dir.OpenRoot(entry.Name())
+		if err != nil {
+			return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), name), err)
+		}
+		defer sub.Close()
+		return w.folder(sub, name, secret)
+	case info.Mode().Type() != fs.ModeSymlink:
+		w.left[leftSpecial] = append(w.left[leftSpecial], name)
+		return nil
+	}
+	target, err := dir.Readlink(entry.Name())
+	if err != nil {
+		return err
+	}
+	if target = filepath.ToSlash(target); !LinkStaysInside(name, target) {
+		w.left[leftLink] = append(w.left[leftLink], name)
+		return nil
+	}
+	return w.visit(Entry{Name: name, Mode: fs.ModeSymlink | 0o777, Link: target})
+}
+
+func (w *walker) report() {
+	where := "the output"
+	if w.top.IsGiven() {
+		where = w.top.Path()
+	}
+	for _, reason := range []string{leftSecret, leftLink, leftSpecial} {
+		if names := w.left[reason]; names != nil {
+			w.notice("left out of %s, paths %s: %s", where, reason, Some(names))
+		}
+	}
+}
+
+// Some lists the first few of names, and counts the rest.
+func Some(names []string) string {
+	const most = 10
+	if len(names) > most {
+		names = append(names[:most:most], fmt.Sprint(len(names)-most, " more"))
+	}
+	return text.List(names)
+}
+
+func fileMode(info fs.FileInfo) fs.FileMode {
+	if info.Mode()&0o111 != 0 {
+		return 0o755
+	}
+	return 0o644
+}
+
+// LinkStaysInside reports whether a link at name, whose folders are all real,
+// cannot lead out of the tree, whatever other such links it goes through. It
+// may climb only at its start: after a link, ".." could be anywhere.
+func LinkStaysInside(name, target string) bool {
+	parts := slices.DeleteFunc(strings.Split(target, "/"), func(part string) bool { return part == "" || part == "." })
+	up := 0
+	for up < len(parts) && parts[up] == ".." {
+		up++
+	}
+	return target != "" && !path.IsAbs(target) && filepath.VolumeName(target) == "" && !strings.ContainsAny(target, "\\\x00") &&
+		up <= strings.Count(name, "/") && !slices.Contains(parts[up:], "..")
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// A Scratch is a private folder for one run. It is locked while the run lives,
+// so that Sweep can tell it from one whose process was killed.
+type Scratch struct {
+	Dir  string
+	lock *flock.Flock
+}
+
+const scratchPrefix = "run-"
+
+// NewScratch makes a Scratch in parent.
+func NewScratch(parent string) (*Scratch, error) {
+	all, err := Lock(filepath.Join(parent, "all"))
+	if err != nil {
+		return nil, err
+	}
+	defer all.Close()
+	s := &Scratch{Dir: filepath.Join(parent, scratchPrefix+strings.ToLower(rand.Text()[:12]))}
+	s.lock = flock.New(s.Dir + ".lock")
+	if err := s.lock.Lock(); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(s.Dir, 0o700); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Close removes the folder. If it cannot, it leaves it for Sweep.
+func (s *Scratch) Close() error {
+	if err := errors.Join(os.RemoveAll(s.Dir), s.lock.Close()); err != nil {
+		return err
+	}
+	if err := os.Remove(s.lock.Path()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Sweep removes each Scratch in parent whose lock is free, and counts them.
+func Sweep(parent string) (removed int, err error) {
+	entries, _ := os.ReadDir(parent) // absent until the first run
+	for _, entry := range entries {
+		name, isLock := strings.CutSuffix(entry.Name(), ".lock")
+		if isLock && strings.HasPrefix(name, scratchPrefix) {
+			swept, problem := sweep(filepath.Join(parent, name))
+			if err = errors.Join(err, problem); swept {
+				removed++
+			}
+		}
+	}
+	return removed, err
+}
+
+func sweep(dir string) (bool, error) {
+	all, err := Lock(filepath.Join(filepath.Dir(dir), "all")) // or a new run could be caught before it has its lock
+	if err != nil {
+		return false, err
+	}
+	s := &Scratch{Dir: dir, lock: flock.New(dir + ".lock")}
+	free, err := s.lock.TryLock()
+	all.Close()
+	if !free {
+		return false, err
+	}
+	return true, s.Close()
+}

@@ -1,5 +1,7 @@
 package wasi
 
+import "strings"
+
 // A Kind is the type of a Value. WASI's results need no others.
 type Kind uint8
 
@@ -44,7 +46,7 @@ func boolean(b bool) Value {
 }
 
 func u64(n uint64) Value            { return Value{Kind: U64, Num: n} }
-func str(s string) Value            { return Value{Kind: String, Text: s} }
+func str(s string) Value            { return Value{Kind: String, Text: strings.ToValidUTF8(s, "\uFFFD")} }
 func octets(b []byte) Value         { return Value{Kind: Bytes, Data: b} }
 func list(items ...Value) Value     { return Value{Kind: List, Items: items} }
 func tuple(items ...Value) Value    { return Value{Kind: Tuple, Items: items} }
@@ -62,7 +64,7 @@ func variant(name string, payload ...Value) Value {
 
 func (v Value) as(kind Kind) Value {
 	if v.Kind != kind {
-		panic(errType)
+		panic(wrongType)
 	}
 	return v
 }
@@ -90,7 +92,7 @@ type args []Value
 
 func (a args) at(i int) Value {
 	if i >= len(a) {
-		panic(errType)
+		panic(wrongType)
 	}
 	return a[i]
 }

@@ -2,6 +2,7 @@ package contract
 
 import (
 	"regexp"
+	"time"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/policy"
@@ -24,17 +25,18 @@ func matches(form *regexp.Regexp, name string) bool {
 // A checker holds what is known of a Spec so far. It visits every map in
 // sorted order, so that the first flaw is always the same one.
 type checker struct {
-	spec     Spec
-	services map[string]Endpoint
-	tasks    map[string]digest.Digest // each task, hashed with its services
-	usedTask map[string]bool
-	usedSvc  map[string]bool
-	size     int // bytes of encoding so far
-	steps    int
-	args     int
+	spec       Spec
+	maxTimeout time.Duration
+	services   map[string]Endpoint
+	tasks      map[string]digest.Digest // each task, hashed with its services
+	usedTask   map[string]bool
+	usedSvc    map[string]bool
+	size       int // bytes of encoding so far
+	steps      int
+	args       int
 }
 
-func check(spec Spec) ([]*Func, error) {
+func check(spec Spec, maxTimeout time.Duration) ([]*Func, error) {
 	switch {
 	case spec.Format != Format:
 		return nil, formatError(spec.Format)
@@ -49,7 +51,7 @@ func check(spec Spec) ([]*Func, error) {
 	case len(spec.Services) > MaxServices:
 		return nil, key{"services"}.errorf("more than the limit of %d services", MaxServices)
 	}
-	c := checker{spec: spec, services: map[string]Endpoint{}, tasks: map[string]digest.Digest{},
+	c := checker{spec: spec, maxTimeout: maxTimeout, services: map[string]Endpoint{}, tasks: map[string]digest.Digest{},
 		usedTask: map[string]bool{}, usedSvc: map[string]bool{}}
 	for _, name := range sortedKeys(spec.Services) {
 		if err := c.service(name); err != nil {

@@ -147,7 +147,7 @@ func (s *scope) acyclic() error {
 			}
 		}
 		state[n.Index], trail = visited, trail[:len(trail)-1]
-		return nil
+		return s.taint(n)
 	}
 	for _, n := range s.fn.Steps {
 		if err := visit(n); err != nil {

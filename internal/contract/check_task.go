@@ -1,6 +1,8 @@
 package contract
 
 import (
+	"regexp"
+
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -29,10 +31,10 @@ func (c *checker) task(name string) error {
 		c.usedSvc[service] = true
 		services = append(services, endpoint.Service)
 	}
-	if err := checkKind(at, t); err != nil {
+	if err := checkKind(at, t, services); err != nil {
 		return err
 	}
-	if err := checkLimits(at, t); err != nil {
+	if err := c.limits(at, t); err != nil {
 		return err
 	}
 	encoded, err := c.encode(t)
@@ -40,23 +42,40 @@ func (c *checker) task(name string) error {
 	return err
 }
 
-func checkKind(at key, t Task) error {
-	if t.Kind != Program {
+func checkKind(at key, t Task, services []Service) error {
+	has := func(kinds ...value.Kind) bool { return t.Type.Input().Has(kinds...) || t.Type.Result.Has(kinds...) }
+	switch {
+	case t.Kind == VM:
+		return checkVM(at, t, services)
+	case t.Kind != Program && t.Kind != Component:
 		return at.errorf("unknown kind %.40q", t.Kind)
+	case t.hasVMFields():
+		return at.errorf("command, image, files, cpus, disk and tier are for a VM task")
+	case t.Kind == Program && t.Export != "":
+		return at.at("export").errorf("export is for a component, and this is a program")
+	case t.Kind == Component && (len(t.Export) > 512 || !exportForm.MatchString(t.Export)):
+		return at.at("export").errorf(`%.100q is not an export: write "ns:pkg/iface@1.0.0#fn", or "fn"`, t.Export)
+	case t.Kind == Component && has(value.File, value.Dir):
+		return at.errorf("a component cannot take or return a file or dir; use a program or a VM task")
+	case has(value.Dir):
+		return at.errorf("a program can take or return a file, but a dir needs a VM task")
 	}
 	if _, err := digest.Parse(string(t.Wasm)); err != nil {
 		return at.at("wasm").errorf("%w", err)
 	}
-	if t.Type.Input().Has(value.File, value.Dir) || t.Type.Result.Has(value.File, value.Dir) {
-		return at.errorf("a program cannot take or return a file or dir")
-	}
 	return nil
 }
 
-func checkLimits(at key, t Task) error {
+var exportForm = regexp.MustCompile(`^([A-Za-z0-9:/@.+-]+#)?[A-Za-z0-9-]+$`)
+
+func (c *checker) limits(at key, t Task) error {
 	l, most := t.Limits, maxLimits
+	most.Timeout = c.maxTimeout
 	if t.Kind != VM {
-		most.Memory, most.MaxOutput = 4<<30, value.MaxSize // wasm32 addresses no more
+		most.Memory = 4 << 30 // wasm32 addresses no more
+		if !t.Type.Result.Has(value.File) {
+			most.MaxOutput = value.MaxSize
+		}
 	}
 	switch {
 	case l.Timeout < minLimits.Timeout || l.Timeout > most.Timeout:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -45,6 +46,8 @@ type Node struct {
 	Args       []Operand   // in the order of the task's parameters
 	When, Each *Path       // or nil
 	Type       *value.Type // of the step's value: a list, if it has Each
+	// Quarantined is whether the step is at tier 2 or 3, or is fed by one that is.
+	Quarantined bool
 }
 
 // An Operand is a checked Arg: Path, or else Const.
@@ -69,8 +72,16 @@ func (n *Node) Paths() []*Path {
 }
 
 // New checks spec, which the caller must not change afterwards. A flaw is an *Error.
-func New(spec Spec) (*Contract, error) {
-	funcs, err := check(spec)
+func New(spec Spec) (*Contract, error) { return newContract(spec, maxLimits.Timeout) }
+
+// NoTimeLimit is the timeout of a command that the caller gave none.
+const NoTimeLimit = 100 * 365 * 24 * time.Hour
+
+// NewCommand is New for the one-step contract of cordon run, whose timeout may be NoTimeLimit.
+func NewCommand(spec Spec) (*Contract, error) { return newContract(spec, NoTimeLimit) }
+
+func newContract(spec Spec, maxTimeout time.Duration) (*Contract, error) {
+	funcs, err := check(spec, maxTimeout)
 	if err != nil {
 		return nil, err
 	}
@@ -133,10 +144,10 @@ func (c *Contract) Tasks() map[string]Task { return maps.Clone(c.spec.Tasks) }
 func (c *Contract) Blobs() []digest.Digest {
 	var blobs []digest.Digest
 	for _, task := range c.spec.Tasks {
-		blobs = append(blobs, task.Wasm)
+		blobs = append(blobs, task.Wasm, task.Files)
 	}
 	slices.Sort(blobs)
-	return slices.Compact(blobs)
+	return slices.DeleteFunc(slices.Compact(blobs), func(d digest.Digest) bool { return d == "" })
 }
 
 var (

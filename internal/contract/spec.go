@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/value"
 )
 
@@ -47,6 +48,17 @@ type Task struct {
 	Wasm     digest.Digest `cbor:"wasm,omitempty"`
 	Services []string      `cbor:"services,omitempty"` // sorted keys of Spec.Services
 	Limits   Limits        `cbor:"limits"`
+
+	// For a component: the function to call, "ns:pkg/iface@1.0.0#fn" or "fn".
+	Export string `cbor:"export,omitempty"`
+
+	// For a VM.
+	Command []string      `cbor:"command,omitempty"`
+	Image   string        `cbor:"image,omitempty"` // [REPOSITORY@]DIGEST; absent for the base image
+	Files   digest.Digest `cbor:"files,omitempty"` // a tar, seen at /task
+	CPUs    int           `cbor:"cpus,omitempty"`
+	Disk    int64         `cbor:"disk,omitempty"`
+	Tier    policy.Tier   `cbor:"tier,omitempty"`
 }
 
 // Limits cap one step. See DefaultLimits.

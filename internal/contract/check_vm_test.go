@@ -1,0 +1,63 @@
+package contract_test
+
+import (
+	"strings"
+	"testing"
+
+	"example.com/cordon/internal/contract"
+	ct "example.com/cordon/internal/contract/contracttest"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/value"
+)
+
+// vmSpec has a VM step, then an offline step, then one with a service, each reading the last.
+func vmSpec(services string, change func(*contract.Task)) contract.Spec {
+	spec := ct.Spec(ct.Of(value.Record), ct.Arg{}, ct.Step{Name: "vm", Services: services},
+		ct.Step{Name: "between", When: "vm"}, ct.Step{Name: "send", When: "between", Services: "geo"})
+	task := spec.Tasks["vm"]
+	task.Kind, task.Wasm, task.Command, task.CPUs, task.Disk = contract.VM, "", []string{"true"}, 1, contract.DefaultDisk
+	change(&task)
+	spec.Tasks["vm"] = task
+	return spec
+}
+
+func TestVMTasks(t *testing.T) {
+	some := digest.Of(nil)
+	for _, c := range []struct {
+		services, want string
+		change         func(*contract.Task)
+	}{
+		{"", "", func(t *contract.Task) { t.Image, t.Files = "example.com/a@"+string(some), some }},
+		{"geo", "", func(t *contract.Task) { t.Tier = 1 }},
+		{"geo", "services need tier 1", func(*contract.Task) {}},
+		{"geo", "services need tier 1", func(t *contract.Task) { t.Tier = 2 }},
+		{"", "comes from tier 2 or 3", func(t *contract.Task) { t.Tier = 2 }},
+		{"", "comes from tier 2 or 3", func(t *contract.Task) { t.Tier = 3 }},
+		{"", "no tier 4", func(t *contract.Task) { t.Tier = 4 }},
+		{"", "not both", func(t *contract.Task) { t.Wasm = some }},
+		{"", "not both", func(t *contract.Task) { t.Export = "f" }},
+		{"", "for a VM task", func(t *contract.Task) { t.Kind, t.Wasm = contract.Program, some }},
+		{"", "is empty", func(t *contract.Task) { t.Command = nil }},
+		{"", "is empty", func(t *contract.Task) { t.Command = []string{""} }},
+		{"", "no NUL", func(t *contract.Task) { t.Command = []string{"a\x00"} }},
+		{"", "UTF-8", func(t *contract.Task) { t.Command = []string{"\xff"} }},
+		{"", "longer than", func(t *contract.Task) { t.Command = []string{strings.Repeat("x", 129<<10)} }},
+		{"", "longer than", func(t *contract.Task) { t.Command = append(t.Command, make([]string, 10_000)...) }},
+		{"", "named by its digest", func(t *contract.Task) { t.Image = "python:3" }},
+		{"", "not a digest", func(t *contract.Task) { t.Files = "x" }},
+		{"", "cpus", func(t *contract.Task) { t.CPUs = 0 }},
+		{"", "cpus", func(t *contract.Task) { t.CPUs = 65 }},
+		{"", "disk", func(t *contract.Task) { t.Disk = 1 }},
+		{"", "disk", func(t *contract.Task) { t.Disk = 2 << 40 }},
+		{"", "at least 128 MiB", func(t *contract.Task) { t.Limits.Memory = 64 << 20 }},
+		{"", "timeout", func(t *contract.Task) { t.Limits.Timeout = contract.NoTimeLimit }},
+	} {
+		_, err := contract.New(vmSpec(c.services, c.change))
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("want %q, got %v", c.want, err)
+		}
+	}
+	if _, err := contract.NewCommand(vmSpec("", func(t *contract.Task) { t.Limits.Timeout = contract.NoTimeLimit })); err != nil {
+		t.Errorf("a command with no time limit: %v", err)
+	}
+}

@@ -1,0 +1,40 @@
+package policy
+
+import "fmt"
+
+// A Tier says how far a VM is trusted. No tier has a network adapter.
+type Tier int
+
+// The tiers.
+const (
+	Offline   Tier = 0 // one stream, for stdio
+	Networked Tier = 1 // that stream also carries egress
+	Untrusted Tier = 2 // disks only; output goes through quarantine
+	Hostile   Tier = 3 // the same, with a sinkhole, and the caller's confirmation
+)
+
+// Wants is what a VM would have beyond its disks.
+type Wants struct {
+	Stream   bool // a live channel to the host
+	Services bool
+	Secrets  bool
+}
+
+// Allows is the one predicate for what a tier may have. Loading a contract,
+// planning a machine and the seal all ask it.
+func (t Tier) Allows(w Wants) error {
+	switch {
+	case t < Offline || t > Hostile:
+		return fmt.Errorf("there is no tier %d: tiers run from 0 to 3", t)
+	case w.Services && t != Networked:
+		return fmt.Errorf("tier %d has no egress: services need tier 1", t)
+	case w.Secrets && t != Networked:
+		return fmt.Errorf("tier %d has no egress: secrets need tier 1", t)
+	case w.Stream && t != Offline && t != Networked:
+		return fmt.Errorf("tier %d has no live channel to the host", t)
+	}
+	return nil
+}
+
+// Quarantined reports whether the tier's output must be rebuilt before the caller opens it.
+func (t Tier) Quarantined() bool { return t != Offline && t != Networked }

@@ -1,0 +1,99 @@
+// Package machine is the interface between Cordon and a hypervisor.
+//
+// A backend plans a machine, creates it stopped, and measures it from the host.
+// Only the certificate that package seal makes of that evidence can start it.
+package machine
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/seal"
+)
+
+// The names of a machine's disks, by which its guest finds them. Named data
+// disks follow, as Data+"0", Data+"1", ...
+const (
+	Job     = "job"     // read-only: what to run. The agent waits until it is there.
+	Root    = "root"    // read-only: the image, as ext4
+	In      = "in"      // read-only: /in and /task, as ext4
+	Scratch = "scratch" // writable: the overlay, as ext4
+	Out     = "out"     // writable: the output, in frames
+	Data    = "data"    // read-only, as ext4
+)
+
+// A File is an open file on the host. Unless it is a writable disk, it has a
+// digest, which was taken or verified on this very descriptor.
+type File struct {
+	*os.File
+	Digest digest.Digest
+}
+
+// A Disk is a raw disk.
+type Disk struct {
+	Name string
+	File
+	Writable bool
+}
+
+// Boot is Cordon's own code that a machine starts with.
+type Boot struct {
+	Kernel    File // a bzImage, or the ELF kernel in one
+	Initramfs File // the agent, and the kernel's modules
+}
+
+// Hardware is all that a machine has, apart from the content of its disks.
+type Hardware struct {
+	Tier policy.Tier
+	// Stream is whether it has the live channel. Tiers 2 and 3 and screened runs do not.
+	Stream    bool
+	Memory    int64
+	CPUs      int
+	DataDisks int
+	Boot      Boot
+	// AllowEmulation lets tiers 2 and 3 run without a hardware hypervisor.
+	AllowEmulation bool
+}
+
+// A Backend is a hypervisor. It is safe for concurrent use.
+type Backend interface {
+	// Plan decides everything about machines with this hardware, or refuses it.
+	// It does the slow work, such as making a template, and precedes the first step.
+	Plan(ctx context.Context, hardware Hardware) (Plan, error)
+}
+
+// A Plan makes any number of machines, which share nothing.
+type Plan interface {
+	// Create makes a stopped machine with these disks: Job, Root, In, Scratch,
+	// Out, then the data disks. dir is private scratch space for it. The caller
+	// keeps the files, and closes them after Destroy.
+	Create(ctx context.Context, dir string, disks []Disk) (Machine, error)
+	Close() error
+}
+
+// A Machine is one virtual machine. It cannot outlive this process.
+type Machine interface {
+	// Measure gathers evidence from the host and has package seal compare it
+	// with the plan. A mismatch, or any doubt, is an error with cause fault.Seal.
+	Measure(ctx context.Context) (*seal.Certificate, error)
+	// Start runs the machine, given the certificate that Measure made for it.
+	// It returns the one stream to the guest, or nil if the hardware has none.
+	Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error)
+	// Wait returns once the machine is off, with its writes in the files given
+	// to Create, or when ctx ends. It says if the host's disk filled up.
+	Wait(ctx context.Context) error
+	// Destroy kills the machine if it is running, and removes all that Create
+	// made. It returns only once nothing can write to the disks. It may be repeated.
+	Destroy() error
+}
+
+// A Check is one line of cordon doctor.
+type Check struct {
+	Name   string
+	OK     bool
+	Detail string // what was found
+	Fix    string // the command that mends it, if anything is amiss
+}

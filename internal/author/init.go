@@ -21,19 +21,24 @@ import (
 //go:embed all:starter
 var starters embed.FS
 
-// Init writes a small Go project into dir, which it creates if need be. If any
-// of the project's files exists already, it writes nothing.
-func Init(dir string) error {
+// Init writes a small project, in "go" or "js", into dir, which it creates if
+// need be. If any of the project's files exists already, it writes nothing.
+func Init(dir, language string) error {
+	if language != "go" && language != "js" {
+		return fault.Invalid("there is no starter project in %q: use --lang go or --lang js", language)
+	}
 	abs, err := filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
-	files, err := starter("go", projectName(filepath.Base(abs)))
+	files, err := starter(language, projectName(filepath.Base(abs)))
 	if err != nil {
 		return err
 	}
-	if err := addTaskPackage(files); err != nil {
-		return err
+	if language == "go" {
+		if err := addTaskPackage(files); err != nil {
+			return err
+		}
 	}
 	return create(dir, files)
 }

@@ -16,19 +16,22 @@ func folderArgument(args []string) string {
 }
 
 func initCommand() *cobra.Command {
-	return &cobra.Command{
+	var language string
+	cmd := &cobra.Command{
 		Use:   "init [DIR]",
 		Short: "Start a project that builds and runs as it stands",
 		Args:  arguments(0, 1),
 		RunE: action(func(_ context.Context, a *app.App, args []string) error {
 			dir := folderArgument(args)
-			if err := a.Init(dir); err != nil {
+			if err := a.Init(dir, language); err != nil {
 				return err
 			}
 			say("Made a project in %s. Run make there to build it; its README.md has the rest.", dir)
 			return nil
 		}),
 	}
+	cmd.Flags().StringVar(&language, "lang", "go", "the `LANGUAGE` of its task: go or js")
+	return cmd
 }
 
 func buildCommand() *cobra.Command {

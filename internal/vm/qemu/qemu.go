@@ -1,0 +1,31 @@
+// Package qemu runs machines in QEMU's microvm, inside a bubblewrap jail.
+// Outside Linux it has no backend, and says so.
+package qemu
+
+import (
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/vm/machine"
+)
+
+// Config says which QEMU to use.
+type Config struct {
+	// Cache keeps templates, and the verdict on KVM.
+	Cache *store.Cache
+	// Binary is QEMU's executable. The default is qemu-system-x86_64 on the PATH.
+	Binary string
+	// Pin, if set, is the digest that the executable must have.
+	Pin digest.Digest
+	// Notice, if set, gets one-line messages for the user.
+	Notice func(format string, args ...any)
+}
+
+var _ machine.Backend = (*Backend)(nil)
+
+// New returns a backend. It looks at the host only when first used.
+func New(config Config) *Backend {
+	if config.Notice == nil {
+		config.Notice = func(string, ...any) {}
+	}
+	return &Backend{config: config}
+}

@@ -9,6 +9,7 @@ import (
 	"example.com/cordon/internal/author"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/value"
 	"example.com/cordon/internal/wasm/client"
 )
 
@@ -21,6 +22,12 @@ func (a *App) Build(ctx context.Context, dir string) (*Bundle, error) {
 		}
 		found, err := client.Describe(ctx, cfg, source)
 		return found.Binary, err
+	}, Export: func(ctx context.Context, binary []byte, name string) (string, value.Func, error) {
+		cfg, err := a.wasm()
+		if err != nil {
+			return "", value.Func{}, err
+		}
+		return client.Export(ctx, cfg, binary, name)
 	}})
 	if err != nil {
 		return nil, err

@@ -37,6 +37,8 @@ const (
 type Tools struct {
 	// Wasm validates a module, given as a binary or as UTF-8 text, and returns its binary.
 	Wasm func(ctx context.Context, source []byte) (binary []byte, err error)
+	// Export returns the full name and the type of a component's function. An empty name stands for its only one.
+	Export func(ctx context.Context, binary []byte, name string) (string, value.Func, error)
 }
 
 type builder struct {
@@ -46,6 +48,7 @@ type builder struct {
 	spec    contract.Spec
 	blobs   map[digest.Digest][]byte
 	modules map[string]digest.Digest // by path
+	exports map[exportKey]export
 	parts   int
 }
 
@@ -57,6 +60,7 @@ func Build(ctx context.Context, dir string, tools Tools) (*bundle.Bundle, error)
 		tools:    tools,
 		blobs:    map[digest.Digest][]byte{},
 		modules:  map[string]digest.Digest{},
+		exports:  map[exportKey]export{},
 	}
 	root, err := b.read()
 	if err != nil {

@@ -14,20 +14,27 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/wasm/wire"
 )
 
 const wasmMagic = "\x00asm"
 
 func (b *builder) task(ctx context.Context, n *node) contract.Task {
-	keys := b.settings(n, "wasm", "signature", "services", "timeout", "memory", "max-requests", "max-output")
+	keys := b.settings(n, "wasm", "signature", "export", "services", "timeout", "memory", "max-requests", "max-output")
 	t := contract.Task{Kind: contract.Program, Services: b.set(keys["services"])}
 	t.Limits = b.limits(keys, contract.DefaultLimits(t.Kind, len(t.Services) > 0))
-	if signature := keys["signature"]; signature != nil {
+	t.Wasm = b.module(ctx, b.need(n, "wasm", "task.wasm"))
+	switch signature := keys["signature"]; {
+	case wire.IsComponent(b.blobs[t.Wasm]):
+		found := b.export(ctx, n, t.Wasm)
+		t.Kind, t.Export, t.Type = contract.Component, found.name, found.typ
+	case keys["export"] != nil:
+		b.fail(keys["export"], "export is for a component, and this is a program: remove it, or name a WIT function with signature")
+	case signature != nil:
 		t.Type = b.signature(signature, b.text(signature))
-	} else {
+	default:
 		t.Type = b.signature(n, n.name)
 	}
-	t.Wasm = b.module(ctx, b.need(n, "wasm", "task.wasm"))
 	return t
 }
 

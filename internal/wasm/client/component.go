@@ -37,7 +37,7 @@ func Export(ctx context.Context, cfg Config, binary []byte, name string) (string
 }
 
 func (e *executor) certifyComponent(task contract.Task, plan seal.CodePlan, code seal.CodeEvidence) (*seal.Certificate, error) {
-	want := seal.Export{Name: "", Type: task.Type}
+	want := seal.Export{Name: task.Export, Type: task.Type}
 	found, err := e.choose(want.Name)
 	if errors.Is(err, fault.ErrInvalid) {
 		return nil, fault.Seal.Errorf("%w", fault.Refused("the component is not as the contract says: %s", err.Error()))

@@ -1,0 +1,22 @@
+//go:build linux
+
+// Command cordon-guest is the init process of a Cordon VM. It runs one job and
+// turns the machine off.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"example.com/cordon/internal/vm/guest"
+)
+
+func main() {
+	if os.Getpid() != 1 {
+		fmt.Fprintln(os.Stderr, "cordon-guest runs only as the init process of a VM: use cordon run")
+		os.Exit(2)
+	}
+	// If init exits the kernel panics, which the host reports.
+	fmt.Fprintln(os.Stderr, "cordon-guest:", guest.Run())
+	os.Exit(1)
+}

@@ -1,0 +1,73 @@
+// Package vm runs one command in a sealed virtual machine, on any backend.
+//
+// It believes nothing that the guest says: whatever is read from the stream or
+// from a disk that the guest wrote is bounded, and only the host ends a run.
+package vm
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/vm/disk"
+	"example.com/cordon/internal/vm/machine"
+)
+
+// A Job is a command and all that it is given.
+type Job struct {
+	Root   machine.File  // the image
+	Inputs []disk.Source // what is at /in and /task
+	Filter bulk.Filter   // which of the caller's files Inputs let in
+	Data   []Mount       // as many as the plan has data disks
+
+	Disk int64 // the room for all that the command writes
+	// MaxOutput caps the files in /out and, where there is no stream, stdout
+	// and stderr together.
+	MaxOutput int64
+
+	Command []string
+	Env     []string // K=V; the last of a name holds. PATH and HOME have defaults.
+	User    string   // USER[:GROUP], as names in the image or numbers; by default root
+	Dir     string   // the working folder, made if missing; by default /
+
+	// Stdin needs the stream. A Read that is blocked when the run ends is abandoned.
+	Stdin io.Reader
+	// Stdout and Stderr may be nil, or the same. Without a stream, they are
+	// written once the machine is off. A blocked Write is abandoned if the
+	// context ends.
+	Stdout, Stderr io.Writer
+
+	Scratch string // an empty folder for disks, which Run leaves empty
+	OutDir  string // where /out is extracted, or "" to leave it
+	// Linger is how long the guest has, once the context ends, to stop the
+	// command and write its output. It can be asked to only over the stream.
+	Linger time.Duration
+	Notice func(format string, args ...any) // may be nil
+}
+
+// A Mount is a named data disk.
+type Mount struct {
+	At   string // NAME, in/NAME or /in/NAME, which all mean the last
+	File machine.File
+}
+
+// A Result is how a command ended. All but the certificate is the guest's own account.
+type Result struct {
+	// Exit is from 0 to 255, with 126, 127 and 128+signal as a shell has them.
+	Exit int
+	// OutOfMemory and DiskFull are likely reasons for an Exit other than 0.
+	OutOfMemory, DiskFull bool
+	// Finished is whether the command ended and its output was collected. With
+	// an error, it is true only after lingering.
+	Finished bool
+	// Certificate is set if the machine was sealed, even with an error.
+	Certificate *seal.Certificate
+}
+
+// Run runs job.
+func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
+	return Result{}, errors.ErrUnsupported
+}

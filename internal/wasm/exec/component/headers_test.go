@@ -28,7 +28,7 @@ func TestHeaders(t *testing.T) {
 	cc := strings.Fields(must(run("", "go", "env", "CC")))
 	module := must(run("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/bytecodealliance/wasmtime-go/v44"))
 	compile := func(source string) (string, error) {
-		return run(source, cc[0], append(cc[1:], "-Werror", "-I.", "-I"+filepath.Join(module, "build", "include"), "-S", "-o", "-", "-x", "c", "-")...)
+		return run(source, cc[0], append(cc[1:], "-Werror", "-O1", "-I.", "-I"+filepath.Join(module, "build", "include"), "-S", "-o", "-", "-x", "c", "-")...)
 	}
 	const theirs, ours = "#include <wasmtime.h>\n", "#include \"types.h\"\n"
 

@@ -1,0 +1,116 @@
+package image
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
+)
+
+// An apt runs the distribution's package tools, which check its signatures.
+// It installs nothing, and so needs no root.
+type apt struct {
+	dir     string
+	options []string
+}
+
+// fetch downloads the package that choose names, and hands it to use.
+func (s *Store) fetch(ctx context.Context, what string, choose func(context.Context, apt) (string, error), use func(*os.File) error) error {
+	if _, err := exec.LookPath("apt-get"); err != nil {
+		return fmt.Errorf("cannot fetch %s: this system has no apt-get; give a kernel with --kernel, and an image with --image", what)
+	}
+	scratch, err := s.scratch()
+	if err != nil {
+		return err
+	}
+	defer scratch.Close()
+	a := apt{dir: scratch.Dir}
+	download := func() error {
+		name, err := choose(ctx, a)
+		if err == nil {
+			s.config.Notice("fetching %s, once: the package %s", what, name)
+			_, err = a.run(ctx, "apt-get", "download", name)
+		}
+		return err
+	}
+	if err = download(); err != nil && ctx.Err() == nil { // the system's package lists are missing or stale
+		s.config.Notice("fetching a private copy of the package lists")
+		if err = a.update(ctx); err == nil {
+			err = download()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot fetch %s: %w", what, err)
+	}
+	files, err := os.ReadDir(a.dir)
+	for _, file := range files {
+		if strings.HasSuffix(file.Name(), ".deb") {
+			deb, err := os.Open(filepath.Join(a.dir, file.Name()))
+			if err != nil {
+				return err
+			}
+			defer deb.Close()
+			return use(deb)
+		}
+	}
+	return errors.Join(fmt.Errorf("cannot fetch %s: apt-get downloaded nothing", what), err)
+}
+
+func (s *Store) scratch() (*store.Scratch, error) {
+	parent, err := filepath.Abs(filepath.Join(s.config.Cache.Dir(), "fetch"))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := store.Sweep(parent); err != nil {
+		return nil, err
+	}
+	return store.NewScratch(parent)
+}
+
+// update turns a to fresh package lists of its own, from the system's sources.
+func (a *apt) update(ctx context.Context) error {
+	lists := filepath.Join(a.dir, "lists")
+	if err := os.MkdirAll(filepath.Join(lists, "partial"), 0o700); err != nil {
+		return err
+	}
+	// The system's hooks tend the system's lists.
+	config := filepath.Join(a.dir, "apt.conf")
+	if err := os.WriteFile(config, []byte("#clear APT::Update;\n"), 0o600); err != nil {
+		return err
+	}
+	a.options = []string{"-c", config, "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Cache=" + a.dir, "-o", "Acquire::Languages=none"}
+	_, err := a.run(ctx, "apt-get", "update")
+	if found, _ := os.ReadDir(lists); len(found) > 2 { // more than its lock and partial: one broken source need not matter
+		return ctx.Err()
+	}
+	return err
+}
+
+func (a apt) run(ctx context.Context, tool string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, tool, append(a.options[:len(a.options):len(a.options)], args...)...)
+	cmd.Dir, cmd.Env, cmd.Stderr = a.dir, append(os.Environ(), "LC_ALL=C"), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s %s: %w: %s", tool, args[0], err, text.EscapeLines(strings.TrimSpace(stderr.String())))
+	}
+	return string(out), nil
+}
+
+// kernelPackage names the current kernel for virtual machines.
+func kernelPackage(ctx context.Context, a apt) (string, error) {
+	out, err := a.run(ctx, "apt-cache", "depends", "linux-image-cloud-"+arch, "linux-image-virtual")
+	for line := range strings.Lines(out) {
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Depends: "); ok && strings.HasPrefix(name, "linux-image-") {
+			return name, nil
+		}
+	}
+	return "", errors.Join(errors.New("the package sources have no kernel that Cordon knows; give one with --kernel"), err)
+}

@@ -1,0 +1,34 @@
+package image
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"io"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
+	"github.com/ulikunitz/xz"
+)
+
+// decompress undoes gzip, xz, zstd or the kernel's LZ4, and passes anything else through.
+func decompress(r io.Reader) (io.ReadCloser, error) {
+	in := bufio.NewReaderSize(r, 1<<16)
+	head, _ := in.Peek(6) // a failure shows again at the first read
+	switch {
+	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
+		return gzip.NewReader(in)
+	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
+		out, err := xz.NewReader(in)
+		return io.NopCloser(out), err
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+		out, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(128<<20), zstd.WithDecoderConcurrency(1))
+		if err != nil {
+			return nil, err
+		}
+		return out.IOReadCloser(), nil
+	case bytes.HasPrefix(head, []byte("\x02\x21\x4c\x18")):
+		return io.NopCloser(lz4.NewReader(in)), nil
+	}
+	return io.NopCloser(in), nil
+}

@@ -1,0 +1,121 @@
+// Package vmtest gives tests a real kernel, agent and root disks. They are kept
+// in the user's cache folder, so only the first run fetches anything.
+package vmtest
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/testbin"
+	"example.com/cordon/internal/vm/image"
+	"example.com/cordon/internal/vm/machine"
+)
+
+// Go's settings from before any test changed them, and this process's one build of the agent.
+var (
+	environment = os.Environ()
+	agent       struct {
+		sync.Once
+		out []byte
+		err error
+	}
+)
+
+func folder(tb testing.TB, name string) string {
+	tb.Helper()
+	return filepath.Join(filepath.Dir(testbin.Cache(tb)), name)
+}
+
+// Store returns a store that all tests share. A test that damages or lists one must use its own.
+func Store(tb testing.TB) *image.Store {
+	tb.Helper()
+	return image.Open(image.Config{Home: folder(tb, "home"), Cache: store.OpenCache(testbin.Cache(tb)), Notice: tb.Logf})
+}
+
+// Agent returns the path of an up-to-date cordon-guest.
+func Agent(tb testing.TB) string {
+	tb.Helper()
+	_, source, _, _ := runtime.Caller(0) // each checkout has its own
+	path := filepath.Join(folder(tb, digest.Of([]byte(source)).Hex()[:16]), "cordon-guest")
+	agent.Do(func() {
+		lock, err := store.Lock(path)
+		if agent.err = err; err != nil {
+			return
+		}
+		defer lock.Close()
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", path, "example.com/cordon/cmd/cordon-guest")
+		cmd.Env = slices.Concat(environment, []string{"CGO_ENABLED=0", "GOOS=linux"})
+		agent.out, agent.err = cmd.CombinedOutput()
+	})
+	if agent.err != nil {
+		tb.Fatalf("building cordon-guest: %v\n%s", agent.err, agent.out)
+	}
+	return path
+}
+
+// Boot returns the distribution's kernel and the agent, open until the test ends.
+func Boot(tb testing.TB) machine.Boot {
+	tb.Helper()
+	boot, err := Store(tb).Boot(tb.Context(), Agent(tb), "")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		boot.Kernel.Close()
+		boot.Initramfs.Close()
+	})
+	return boot
+}
+
+// Base returns the base image's root disk, open until the test ends.
+func Base(tb testing.TB) *image.Root {
+	tb.Helper()
+	root, err := Store(tb).Root(tb.Context(), "")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { root.Close() })
+	return root
+}
+
+// Debian returns the path of a root tar of Debian with these packages, from the
+// machine's own sources. Making one takes about a minute, once.
+func Debian(tb testing.TB, packages ...string) string {
+	tb.Helper()
+	packages = slices.Sorted(slices.Values(packages))
+	path := filepath.Join(folder(tb, "debian"), strings.Join(append([]string{"debian"}, packages...), "_")+".tar")
+	lock, err := store.Lock(path)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	defer lock.Close()
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	args := []string{"--variant=essential", "--format=tar"}
+	for _, name := range packages {
+		args = append(args, "--include="+name)
+	}
+	args = append(args, "", path+".part")
+	for _, sources := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
+		if _, err := os.Stat(sources); err == nil {
+			args = append(args, sources)
+			break
+		}
+	}
+	if out, err := exec.Command("mmdebstrap", args...).CombinedOutput(); err != nil {
+		tb.Fatalf("mmdebstrap: %v\n%s", err, out)
+	}
+	if err := os.Rename(path+".part", path); err != nil {
+		tb.Fatal(err)
+	}
+	return path
+}

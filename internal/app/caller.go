@@ -38,11 +38,14 @@ type Caller struct {
 	timing   engine.Timing
 	network  *egress.Network
 	steps    []*step // in the function's order
+	log      *logger // never blocks: flushLog before returning to the user
+	flushLog func()
 }
 
 // NewCaller makes every check of a call that needs neither the input nor a sandbox.
 func (a *App) NewCaller(b *Bundle, function string, opts CallOptions) (*Caller, error) {
 	c := &Caller{app: a}
+	c.log, c.flushLog = a.log.spooled()
 	var err error
 	if c.function, err = b.Function(function); err != nil {
 		return nil, fault.Invalid("%w", err)
@@ -118,6 +121,7 @@ func (c *Caller) Close() {
 // Call runs the function on a JSON object of its parameters. There is a receipt,
 // whatever the error, unless the call was turned away before its first step.
 func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.Receipt, error) {
+	defer c.flushLog()
 	input, err := value.Parser{}.Parse(ctx, c.function.Input, json)
 	if err != nil {
 		return nil, nil, c.turnAway(ctx, fault.Invalid("input: %w", err))
@@ -163,7 +167,7 @@ func (c *Caller) begin(ctx context.Context) ([]*stepRun, error) {
 	}
 	runs := make([]*stepRun, len(c.steps))
 	one := func(i int) (err error) {
-		if runs[i], err = c.steps[i].begin(ctx, c.network, c.app.log); err == nil {
+		if runs[i], err = c.steps[i].begin(ctx, c.network, c.log); err == nil {
 			return nil
 		}
 		if fault.CauseOf(err) == fault.Seal || errors.Is(err, fault.ErrInvalid) {
@@ -191,5 +195,5 @@ func (c *Caller) engineCall(runs []*stepRun) engine.Call {
 }
 
 func (c *Caller) explainWait(step string, wait time.Duration) {
-	c.app.log.notice("waiting %v so that a later service cannot time step %q, which saw data that it may not", wait.Round(10*time.Millisecond), step)
+	c.log.notice("waiting %v so that a later service cannot time step %q, which saw data that it may not", wait.Round(10*time.Millisecond), step)
 }

@@ -41,7 +41,11 @@ func (w *wasmSandbox) acquire(ctx context.Context) (*client.Pool, error) {
 		if err != nil {
 			return nil, err
 		}
-		if w.pool, err = client.Prepare(ctx, cfg, w.task, func() ([]byte, error) { return w.binary, nil }); err != nil {
+		prepare := client.Prepare
+		if w.resident {
+			prepare = client.Start
+		}
+		if w.pool, err = prepare(ctx, cfg, w.task, func() ([]byte, error) { return w.binary, nil }); err != nil {
 			return nil, err
 		}
 	}

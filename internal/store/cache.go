@@ -61,6 +61,15 @@ func (c *Cache) Bytes(kind string, source digest.Digest, build func(io.Writer) e
 	return data, e.Digest, e.File.Close()
 }
 
+// Size returns the size that an entry seems to have, or 0. It verifies nothing.
+func (c *Cache) Size(kind string, source digest.Digest) int64 {
+	info, err := os.Stat(c.path(kind, source))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
 // Remove forgets an entry.
 func (c *Cache) Remove(kind string, source digest.Digest) error {
 	path := c.path(kind, source)

@@ -2,10 +2,10 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -35,6 +35,7 @@ type Pool struct {
 
 	codeMu sync.RWMutex // held for reading while code is being sent
 	code   *store.Entry
+	spare  atomic.Pointer[process] // started early, for the first launch
 
 	mu     sync.Mutex
 	idle   []*executor
@@ -52,6 +53,46 @@ type executor struct {
 // Prepare compiles the task, or verifies its cached native code. It calls
 // binary only to compile, perhaps later as well. It leaves no process running.
 func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	p, err := newPool(cfg, task, binary)
+	if err != nil {
+		return nil, err
+	}
+	if p.code, err = p.compile(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Start is Prepare and then Warm of one executor, which starts while the
+// cached code is hashed. It is sent nothing until both have been checked.
+func Start(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	p, err := newPool(cfg, task, binary)
+	if err != nil {
+		return nil, err
+	}
+	var early sync.WaitGroup
+	if size := cfg.Cache.Size(cacheKind, cacheKey(task.Wasm)); size > 0 {
+		early.Go(func() {
+			proc, _ := start(ctx, cfg.Executor, p.dataLimit(size)) // Warm reports a lasting failure
+			p.spare.Store(proc)
+		})
+	}
+	p.code, err = p.compile(ctx)
+	early.Wait()
+	if err != nil {
+		if proc := p.spare.Load(); proc != nil {
+			proc.close()
+		}
+		return nil, err
+	}
+	if err := p.Warm(ctx, 1); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func newPool(cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
 	p := &Pool{cfg: cfg, task: task, binary: binary}
 	switch task.Kind {
 	case contract.Program:
@@ -61,12 +102,10 @@ func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() 
 	default:
 		return nil, fault.Invalid("this version cannot run a %s task", task.Kind)
 	}
-	var err error
-	if p.code, err = p.compile(ctx); err != nil {
-		return nil, err
-	}
 	return p, nil
 }
+
+func (p *Pool) dataLimit(codeSize int64) int64 { return p.task.Limits.Memory + 2*codeSize + p.overhead }
 
 func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
 	return p.cfg.Cache.Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
@@ -151,84 +190,4 @@ func (p *Pool) put(e *executor) {
 	if !p.closed {
 		p.idle = append(p.idle, e)
 	}
-}
-
-// add starts an executor, compiling again if it refuses the cached code.
-func (p *Pool) add(ctx context.Context) (*executor, error) {
-	p.codeMu.RLock()
-	code := p.code
-	e, err := p.launch(ctx, code)
-	p.codeMu.RUnlock()
-	if errors.Is(err, errStale) {
-		e, err = p.relaunch(ctx, code)
-	}
-	if err != nil {
-		return nil, err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		e.close()
-		return nil, errClosed
-	}
-	p.all = append(slices.DeleteFunc(p.all, func(e *executor) bool { return !e.alive() }), e)
-	return e, nil
-}
-
-func (p *Pool) relaunch(ctx context.Context, stale *store.Entry) (*executor, error) {
-	p.codeMu.Lock()
-	defer p.codeMu.Unlock()
-	if p.code == stale {
-		if err := p.cfg.Cache.Remove(cacheKind, cacheKey(p.task.Wasm)); err != nil {
-			return nil, err
-		}
-		code, err := p.compile(ctx)
-		if err != nil {
-			return nil, err
-		}
-		stale.File.Close()
-		p.code = code
-	}
-	return p.launch(ctx, p.code)
-}
-
-func (p *Pool) launch(ctx context.Context, code *store.Entry) (*executor, error) {
-	ctx, cancel := context.WithTimeout(ctx, startTime)
-	defer cancel()
-	proc, err := start(ctx, p.cfg.Executor, p.task.Limits.Memory+2*code.Size+p.overhead)
-	if err != nil {
-		return nil, err
-	}
-	e := &executor{process: proc, input: make([]byte, 0, wire.MaxData)}
-	if err := e.during(ctx, func() error { return p.load(e, code) }); err != nil {
-		e.close()
-		return nil, err
-	}
-	return e, nil
-}
-
-func (p *Pool) load(e *executor, code *store.Entry) error {
-	task := p.task
-	if err := e.conn.Queue(wire.Frame{Kind: wire.Load, A: code.Size, B: task.Limits.Memory, Data: []byte(task.Kind)}); err != nil {
-		return e.lost(err)
-	}
-	sent, err := io.CopyBuffer(e.conn, io.NewSectionReader(code.File, 0, code.Size), e.input[:wire.MaxData])
-	if err == nil && sent < code.Size {
-		err = io.ErrUnexpectedEOF
-	}
-	if err = errors.Join(err, e.conn.Flush()); err != nil {
-		return e.lost(err)
-	}
-	done, err := e.receive(wire.Done)
-	if err != nil {
-		return err
-	}
-	e.certificate, err = p.certify(e, task,
-		seal.CodePlan{Wasm: task.Wasm, Native: code.Digest, Size: code.Size},
-		seal.CodeEvidence{Sent: sent, Loaded: done.A})
-	return err
-}
-
-func (e *executor) certifyProgram(_ contract.Task, plan seal.CodePlan, found seal.CodeEvidence) (*seal.Certificate, error) {
-	return seal.Program(e.confinement, plan, found)
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"net/http"
@@ -19,7 +20,7 @@ type Call struct {
 	Args []value.Value     // in parameter order
 	Env  []string          // NAME=VALUE: secret placeholders only
 	HTTP http.RoundTripper // nil denies every request
-	Log  io.Writer         // gets the task's stderr, raw and uncapped; nil drops it
+	Log  io.Writer         // gets the task's stderr, raw and uncapped; nil drops it. A write may outlast a killed task
 }
 
 // Run calls the task in a fresh instance and returns its checked result.
@@ -54,7 +55,10 @@ func (p *Pool) Run(ctx context.Context, call Call) (value.Value, *seal.Certifica
 	if p.task.Type.Result == nil {
 		return value.Value("null"), e.certificate, nil
 	}
-	result, err := value.Parse(p.task.Type.Result, output)
+	result, err := value.Parser{}.Parse(ctx, p.task.Type.Result, output)
+	if ctx.Err() != nil {
+		return nil, e.certificate, ended(ctx)
+	}
 	if err != nil {
 		return nil, e.certificate, fault.BadResult.Errorf("the task's result is not of its type: %s", err.Error())
 	}
@@ -94,7 +98,7 @@ func (e *executor) call(ctx context.Context, certificate *seal.Certificate, task
 			output = append(output, f.Data...)
 		case wire.Log:
 			if call.Log != nil {
-				_, _ = call.Log.Write(f.Data) // a lost log does not fail the step
+				writeLog(ctx, call.Log, f.Data)
 			}
 		case wire.Input:
 			err = e.conn.Send(in.next(wire.Reply, e.input))
@@ -105,6 +109,19 @@ func (e *executor) call(ctx context.Context, certificate *seal.Certificate, task
 		}
 	}
 	return nil, e.lost(err)
+}
+
+// writeLog waits for w, but no longer than ctx lasts.
+func writeLog(ctx context.Context, w io.Writer, data []byte) {
+	data, written := bytes.Clone(data), make(chan struct{})
+	go func() {
+		defer close(written)
+		_, _ = w.Write(data) // a lost log does not fail the step
+	}()
+	select {
+	case <-written:
+	case <-ctx.Done():
+	}
 }
 
 // An input is the unsent pieces of a call's JSON object of arguments.

@@ -65,7 +65,9 @@ func serve(conn *wire.Conn, data uint64) error {
 	case wire.Assemble:
 		result, err = assemble(source)
 	case wire.Compile:
-		result, err = compile(engine, source)
+		if result, err = compile(engine, source); err == nil {
+			result, err = strip(result)
+		}
 	case wire.Load:
 		return serveCalls(conn, engine, string(f.Data), f.A, f.B)
 	default:
@@ -90,12 +92,9 @@ func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, kind string, size, mem
 	if err != nil {
 		return err
 	}
-	for int64(len(native)) < size {
-		f, err := receive(conn, wire.Data)
-		if err != nil {
-			return err
-		}
-		native = append(native, f.Data...)
+	native = native[:size]
+	if err := conn.ReadRaw(native); err != nil {
+		return err
 	}
 	var task loaded
 	if kind == "component" {

@@ -7,7 +7,7 @@
 //	executor  Hello
 //	host      Data... Assemble    executor  Data... Done
 //	host      Data... Compile     executor  Data... Done
-//	host      Load Data...        executor  Done
+//	host      Load, raw code      executor  Done
 //	host      Export              executor  Data... Done    (components only)
 //	host      Env... Call         executor  (Data | Log | a request)... Done
 //
@@ -24,7 +24,7 @@ import (
 
 // Version changes with the protocol, Wasmtime or the engine's settings. It is
 // part of the key of cached native code.
-const Version = 2
+const Version = 3
 
 // Limits on what crosses the wire.
 const (
@@ -42,10 +42,10 @@ type Kind byte
 // The kinds of frame.
 const (
 	Hello    Kind = iota + 1 // confined; A is Version, B the Landlock ABI
-	Data                     // a piece of a source, a binary, native code or a result
+	Data                     // a piece of a source, a binary, compiled code or a result
 	Assemble                 // turn the text just sent into a binary
 	Compile                  // check the binary just sent and compile it
-	Load                     // A bytes of native code follow; B is the memory limit, Data the kind of task
+	Load                     // A bytes of native code follow, unframed; B is the memory limit, Data the kind of task
 	Env                      // one NAME=VALUE for the next Call
 	Call                     // A is the time limit in ns; B is 1 if Data is all the input
 	Log                      // a piece of the task's log
@@ -129,8 +129,11 @@ func (c *Conn) Write(p []byte) (n int, err error) {
 	return n, nil
 }
 
-// Flush writes all that is queued.
-func (c *Conn) Flush() error { return c.w.Flush() }
+// ReadRaw fills p with the unframed bytes that follow a Load.
+func (c *Conn) ReadRaw(p []byte) error {
+	_, err := io.ReadFull(c.r, p)
+	return err
+}
 
 // Receive reads a frame, whose Data is valid until the next Receive. It
 // allocates nothing, whatever the other side claims.

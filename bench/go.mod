@@ -1,6 +1,6 @@
 module example.com/cordon/bench
 
-go 1.26.0
+go 1.26.8
 
 replace example.com/cordon => ../
 
@@ -27,5 +27,5 @@ require (
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
-	google.golang.org/protobuf v1.34.2 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
 )

@@ -4,6 +4,8 @@ package bench
 
 import (
 	_ "embed"
+	"fmt"
+	"strings"
 	"testing"
 
 	"example.com/cordon"
@@ -19,7 +21,7 @@ interface api { f: func(a: u32, b: u32) -> u32; }
 wit = "api.wit"
 
 [tasks.f]
-wasm = "f.wasm"
+wasm = %q
 timeout = "1m"
 
 [functions.f]
@@ -41,7 +43,11 @@ func program(b *testing.B, name string) string {
 }
 
 func buildGuest(b *testing.B, wasm string) *project {
-	return build(b, files{"api.wit": guestWIT, "cordon.toml": guestTOML, "f.wasm": wasm, "input.json": addInput})
+	name := "f.wat"
+	if strings.HasPrefix(wasm, "\x00asm") {
+		name = "f.wasm"
+	}
+	return build(b, files{"api.wit": guestWIT, "cordon.toml": fmt.Sprintf(guestTOML, name), name: wasm, "input.json": addInput})
 }
 
 // warm returns one call of the guest through the Go API, with its result checked.

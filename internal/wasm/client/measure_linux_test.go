@@ -16,6 +16,7 @@ import (
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
+	"example.com/cordon/internal/wasm/wire"
 )
 
 func TestCertificateOfARealExecutor(t *testing.T) {
@@ -42,7 +43,7 @@ func TestCertificateOfARealExecutor(t *testing.T) {
 
 func TestRealDriftIsRefused(t *testing.T) {
 	executor := testbin.Executor(t)
-	const hello = `printf '\1\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'; read -r _`
+	hello := fmt.Sprintf(`printf '\1\%o\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0'; read -r _`, wire.Version)
 	for script, want := range map[string]string{
 		`exec '` + executor + `' "$1" 2>"$0.log"`:                          "descriptor 2 is not the host's pipe",
 		`X=1 exec '` + executor + `' "$1"`:                                 "environment is not empty",

@@ -1,6 +1,8 @@
 // Package component runs WebAssembly components through Wasmtime's C API,
 // which wasmtime-go links but does not wrap. It is the only package with C
 // declarations of its own.
+//
+//nolint:gocritic // dupSubExpr trips on the code that cgo generates
 package component
 
 // #include "api.h"

@@ -1,3 +1,4 @@
+//nolint:gocritic // dupSubExpr trips on the code that cgo generates
 package component
 
 // #include "api.h"

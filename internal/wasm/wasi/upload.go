@@ -69,7 +69,8 @@ func (u *upload) send() {
 		switch n := u.h.do(wire.OpWrite, x.handle, piece); {
 		case n == wire.Again:
 			// The request may be over, and then nothing reads its body.
-			for x.answered() && x.fill() {
+			for more := x.answered(); more; {
+				more = x.fill()
 			}
 			return
 		case n < 0:

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/value"
@@ -46,7 +45,7 @@ func (o Out) Deliver(ctx context.Context, t *value.Type, v value.Value) (value.V
 		return nil, err
 	}
 	defer root.Close()
-	d := delivery{root: root, next: map[string]int{}}
+	d := delivery{root: root}
 	done := map[string]string{}
 	v, err = Rename(ctx, t, v, func(_ value.Kind, _, handle string) (string, error) {
 		if done[handle] != "" {
@@ -71,7 +70,7 @@ func (o Out) Deliver(ctx context.Context, t *value.Type, v value.Value) (value.V
 
 type delivery struct {
 	root    *os.Root
-	next    map[string]int // the last number tried, by name
+	names   Namer
 	renamed []string
 }
 
@@ -79,7 +78,7 @@ type delivery struct {
 func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (string, error) {
 	info, err := os.Stat(h.Path())
 	if err == nil && info.IsDir() && top != "." {
-		top, err = d.place(top, Entry{Mode: fs.ModeDir}, false)
+		top, err = d.place(ctx, ".", top, Entry{Mode: fs.ModeDir}, false)
 	}
 	if err != nil {
 		return "", err
@@ -87,10 +86,10 @@ func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (st
 	folders := map[string]string{".": top} // where each one went
 	err = f.Walk(ctx, h, func(e Entry) (err error) {
 		if e.Name == "." {
-			top, err = d.place(top, e, false)
+			top, err = d.place(ctx, ".", top, e, false)
 			return err
 		}
-		name, err := d.place(path.Join(folders[path.Dir(e.Name)], portable(path.Base(e.Name))), e, true)
+		name, err := d.place(ctx, folders[path.Dir(e.Name)], path.Base(e.Name), e, true)
 		if e.Mode.IsDir() {
 			folders[e.Name] = name
 		}
@@ -99,37 +98,25 @@ func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (st
 	return top, err
 }
 
-// portable mends a name that this system would take for a device or a path, such as NUL on Windows.
-func portable(name string) string {
-	if _, err := filepath.Localize(name); err == nil || filepath.Separator == '/' {
-		return name
-	}
-	return "_" + strings.NewReplacer(`\`, "_", ":", "_").Replace(name)
-}
-
-// place creates e under the first free form of want. If merge, a folder that is already there will do.
-func (d *delivery) place(want string, e Entry, merge bool) (string, error) {
-	for name := want; ; {
-		err := d.create(name, e)
-		if !errors.Is(err, fs.ErrExist) {
-			if err == nil && name != want {
-				d.renamed = append(d.renamed, fmt.Sprintf("the new %s is %s", want, name))
+// place creates e in dir, under the first free form of want. If merge, a folder that is already there will do.
+func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge bool) (string, error) {
+	name, err := d.names.Place(dir, want, func(name string) error {
+		name = path.Join(dir, name)
+		err := d.create(ctx, name, e)
+		if merge && e.Mode.IsDir() && errors.Is(err, fs.ErrExist) {
+			if info, _ := d.root.Lstat(name); info != nil && info.IsDir() {
+				return nil
 			}
-			return name, err
 		}
-		if info, err := d.root.Lstat(name); err == nil && merge && info.IsDir() && e.Mode.IsDir() {
-			return name, nil
-		}
-		d.next[want]++
-		ext := path.Ext(want)
-		if ext == path.Base(want) {
-			ext = ""
-		}
-		name = fmt.Sprintf("%s.%d%s", strings.TrimSuffix(want, ext), d.next[want], ext)
+		return err
+	})
+	if err == nil && name != want {
+		d.renamed = append(d.renamed, fmt.Sprintf("the new %s is %s", path.Join(dir, want), path.Join(dir, name)))
 	}
+	return path.Join(dir, name), err
 }
 
-func (d *delivery) create(name string, e Entry) error {
+func (d *delivery) create(ctx context.Context, name string, e Entry) error {
 	switch e.Mode.Type() {
 	case fs.ModeDir:
 		return d.root.Mkdir(name, 0o755)
@@ -145,7 +132,10 @@ func (d *delivery) create(name string, e Entry) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(to, from)
+	for n := int64(1); n > 0 && err == nil; { // in pieces that the kernel copies, so that Ctrl-C is heard
+		n, err = io.Copy(to, io.LimitReader(from, 16<<20))
+		err = errors.Join(err, ctx.Err())
+	}
 	if err = errors.Join(err, to.Close()); err != nil {
 		_ = d.root.Remove(name) // half a file is worse than none
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -44,7 +45,10 @@ func (f Filter) Walk(ctx context.Context, h Handle, visit func(Entry) error) err
 	defer root.Close()
 	w := walker{Filter: f, ctx: ctx, top: h, visit: visit, left: map[string][]string{}}
 	defer w.report()
-	return w.folder(root, ".", false)
+	if full := filepath.ToSlash(h.Path()); secretShaped(full) && matchesAbove(f.Include, h.Path()) {
+		return w.folder(root, ".", included)
+	}
+	return w.folder(root, ".", ordinary)
 }
 
 type walker struct {
@@ -53,7 +57,18 @@ type walker struct {
 	top   Handle
 	visit func(Entry) error
 	left  map[string][]string // by reason
+	// withheld are the secret folders on the way here. They are visited only once something in them is.
+	withheld []string
 }
+
+// A standing is what the lint makes of a path.
+type standing int
+
+const (
+	secret   standing = iota // it is, or is in, something secret-shaped
+	ordinary                 // it is not
+	included                 // it is, and the caller let that in
+)
 
 const (
 	leftSecret  = "that look like secrets (--include lets one in)"
@@ -61,8 +76,8 @@ const (
 	leftSpecial = "that are devices, pipes or sockets"
 )
 
-// folder walks the open folder at prefix. If secret, only what is included by name is visited.
-func (w *walker) folder(dir *os.Root, prefix string, secret bool) error {
+// folder walks the open folder at prefix.
+func (w *walker) folder(dir *os.Root, prefix string, within standing) error {
 	entries, err := fs.ReadDir(dir.FS(), ".")
 	if err != nil {
 		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), prefix), err)
@@ -71,42 +86,71 @@ func (w *walker) folder(dir *os.Root, prefix string, secret bool) error {
 		if err := w.ctx.Err(); err != nil {
 			return err
 		}
-		if err := w.entry(dir, entry, path.Join(prefix, entry.Name()), secret); err != nil {
+		if err := w.entry(dir, entry, path.Join(prefix, entry.Name()), within); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, secret bool) error {
-	if w.top.IsGiven() {
-		if matches(w.Exclude, w.top.Path(), name) {
-			return nil
+// judge gives the standing of name, from that of its folder.
+func (w *walker) judge(name string, within standing) standing {
+	// The top's own name counts, for a pair such as .config/gcloud.
+	if !w.top.IsGiven() || within == included || within == ordinary && !secretShaped(filepath.Base(w.top.Path())+"/"+name) {
+		return within
+	}
+	if matches(w.Include, w.top.Path(), name) {
+		return included
+	}
+	return secret
+}
+
+// show visits e, after the folders that were withheld on the way to it.
+func (w *walker) show(e Entry) error {
+	for _, name := range w.withheld {
+		if err := w.visit(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err != nil {
+			return err
 		}
-		secret = (secret || secretShaped(name)) && !matches(w.Include, w.top.Path(), name)
-		if secret && (!entry.IsDir() || len(w.Include) == 0) {
-			w.left[leftSecret] = append(w.left[leftSecret], name)
-			return nil
-		}
+	}
+	w.withheld = nil
+	return w.visit(e)
+}
+
+func (w *walker) descend(dir *os.Root, name string, is standing) error {
+	if is == secret {
+		w.withheld = append(w.withheld, name)
+		defer func() { w.withheld = w.withheld[:max(0, len(w.withheld)-1)] }()
+	} else if err := w.show(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err != nil {
+		return err
+	}
+	sub, err := dir.OpenRoot(path.Base(name))
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), name), err)
+	}
+	defer sub.Close()
+	return w.folder(sub, name, is)
+}
+
+func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, within standing) error {
+	if w.top.IsGiven() && matches(w.Exclude, w.top.Path(), name) {
+		return nil
+	}
+	is := w.judge(name, within)
+	if is == secret && (!entry.IsDir() || len(w.Include) == 0) {
+		w.left[leftSecret] = append(w.left[leftSecret], name)
+		return nil
 	}
 	info, err := dir.Lstat(entry.Name())
 	switch {
 	case err != nil:
 		return err
 	case info.Mode().IsRegular():
-		return w.visit(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(entry.Name()) }})
+		return w.show(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(entry.Name()) }})
 	case info.IsDir():
-		if err := w.visit(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err == fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
-			return nil
-		} else if err != nil {
+		if err := w.descend(dir, name, is); err != fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
 			return err
 		}
-		sub, err := dir.OpenRoot(entry.Name())
-		if err != nil {
-			return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), name), err)
-		}
-		defer sub.Close()
-		return w.folder(sub, name, secret)
+		return nil
 	case info.Mode().Type() != fs.ModeSymlink:
 		w.left[leftSpecial] = append(w.left[leftSpecial], name)
 		return nil
@@ -119,7 +163,7 @@ func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, secret bool
 		w.left[leftLink] = append(w.left[leftLink], name)
 		return nil
 	}
-	return w.visit(Entry{Name: name, Mode: fs.ModeSymlink | 0o777, Link: target})
+	return w.show(Entry{Name: name, Mode: fs.ModeSymlink | 0o777, Link: target})
 }
 
 func (w *walker) report() {
@@ -160,5 +204,5 @@ func LinkStaysInside(name, target string) bool {
 		up++
 	}
 	return target != "" && !path.IsAbs(target) && filepath.VolumeName(target) == "" && !strings.ContainsAny(target, "\\\x00") &&
-		up <= strings.Count(name, "/") && !slices.Contains(parts[up:], "..")
+		up <= strings.Count(name, "/") && !slices.ContainsFunc(parts[up:], func(part string) bool { return part == ".." || portable(runtime.GOOS, part) != part })
 }

@@ -177,11 +177,16 @@ func split(name string) ([]string, error) {
 	}
 	path := strings.Split(name, "/")
 	for _, part := range path {
-		if part == "" || part == "." || part == ".." || len(part) > MaxName || strings.Contains(part, "\x00") {
+		if !IsName(part) {
 			return nil, malformed("%.80q is not a plain relative path", name)
 		}
 	}
 	return path, nil
+}
+
+// IsName reports whether s can name an entry of a folder.
+func IsName(s string) bool {
+	return s != "" && s != "." && s != ".." && len(s) <= MaxName && !strings.ContainsAny(s, "/\x00")
 }
 
 // move checks that path may follow the last entry, and makes it the last.

@@ -1,0 +1,70 @@
+package bulk
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// A Namer finds names that this system can hold and that are free. The zero value is ready.
+type Namer struct {
+	last map[string]int // the last number tried, by each path that was taken
+}
+
+// Place calls create with forms of the name want until one is not fs.ErrExist, and
+// returns that form: a.txt, then a.1.txt. dir only tells one folder from another.
+// It is the filesystem that judges, so names that it folds together come apart too.
+func (n *Namer) Place(dir, want string, create func(name string) error) (string, error) {
+	want = portable(runtime.GOOS, want)
+	for name := want; ; {
+		if err := create(name); !errors.Is(err, fs.ErrExist) {
+			return name, err
+		}
+		if n.last == nil {
+			n.last = map[string]int{}
+		}
+		// Folded, or each spelling of a name would try all the numbers of the others.
+		key := norm.NFC.String(strings.ToLower(dir + "/" + want))
+		n.last[key]++
+		name = numbered(want, n.last[key])
+	}
+}
+
+func numbered(name string, number int) string {
+	const longest = 255
+	ext := path.Ext(name)
+	if ext == name || len(ext) > longest/2 {
+		ext = ""
+	}
+	stem, rest := strings.TrimSuffix(name, ext), "."+strconv.Itoa(number)+ext
+	for len(stem)+len(rest) > longest {
+		_, size := utf8.DecodeLastRuneInString(stem)
+		stem = stem[:len(stem)-size]
+	}
+	return stem + rest
+}
+
+var (
+	windowsSigns  = regexp.MustCompile(`[\x00-\x1f<>:"\\|?*]|[. ]$`)
+	windowsDevice = regexp.MustCompile(`(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
+)
+
+// portable mends a name that the system would refuse, or take for a device, a stream or a path.
+func portable(goos, name string) string {
+	if goos == "darwin" || goos == "windows" {
+		name = strings.ToValidUTF8(name, "_")
+	}
+	if goos == "windows" {
+		if name = windowsSigns.ReplaceAllString(name, "_"); windowsDevice.MatchString(name) {
+			name = "_" + name
+		}
+	}
+	return name
+}

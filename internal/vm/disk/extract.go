@@ -1,0 +1,217 @@
+package disk
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/vm/disk/frame"
+)
+
+// A Target is where a section goes. One field is set.
+type Target struct {
+	Dir    string    // for files: a folder, which is made if need be
+	Writer io.Writer // for a stream
+}
+
+// Extract copies each section of an output disk of size bytes to its target.
+// The machine must be off. All of the disk is checked first, so nothing is
+// written if it is malformed or unfinished, has a section that is not in into,
+// or holds more than limit bytes. Nothing in a target is replaced.
+//
+// What cannot be delivered safely is dropped and told to notice, which may be
+// nil, in words that quote the guest. The End is the guest's word too: the
+// caller must look at its Error.
+func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[string]Target, notice func(string, ...any)) (frame.End, error) {
+	left := limit
+	_, err := each(ctx, frame.NewReader(r, size), func(record frame.Record, _ io.Reader) error {
+		if to := into[record.Section]; record.Kind == frame.Chunk && to.Writer == nil || record.Kind != frame.Chunk && to.Dir == "" {
+			return fault.Crash.Errorf("the output disk has a section %.40q that was not asked for, or not in that form", record.Section)
+		}
+		if left -= record.Size; left < 0 {
+			return fault.Cap.Errorf("the output is larger than its limit of %s", text.Size(limit))
+		}
+		return nil
+	})
+	if err != nil {
+		return frame.End{}, hostError(err, "")
+	}
+
+	x := extraction{into: into, open: map[string][]*os.Root{}, buffer: make([]byte, 256<<10), notes: map[string]*note{}}
+	defer x.close()
+	for section, to := range into {
+		if err := x.begin(section, to.Dir); err != nil {
+			return frame.End{}, hostError(err, to.Dir)
+		}
+	}
+	end, err := each(ctx, frame.NewReader(r, size), func(record frame.Record, content io.Reader) error {
+		if err := x.record(record, content); err != nil {
+			err = fmt.Errorf("cannot write %.200q: %w", path.Join(record.Section, record.Name), err)
+			return hostError(err, cmp.Or(into[record.Section].Dir, record.Section))
+		}
+		return nil
+	})
+	for _, what := range []string{leavingLinks, specials, setIDs, renamed} {
+		if n := x.notes[what]; n != nil && notice != nil {
+			notice("%s: %s", what, n)
+		}
+	}
+	return end, err
+}
+
+// each visits the records of a disk.
+func each(ctx context.Context, r *frame.Reader, visit func(frame.Record, io.Reader) error) (frame.End, error) {
+	for ctx.Err() == nil {
+		record, err := r.Next()
+		switch {
+		case err == nil:
+			err = visit(record, interruptible{ctx, r})
+		case errors.Is(err, io.EOF):
+			return r.End(), nil
+		case errors.Is(err, frame.ErrFull):
+			err = fault.Cap.Errorf("%w", err)
+		case errors.Is(err, frame.ErrMalformed), errors.Is(err, frame.ErrUnfinished):
+			err = fault.Crash.Errorf("%w", err)
+		}
+		if err != nil {
+			return frame.End{}, err
+		}
+	}
+	return frame.End{}, hostError(ctx.Err(), "")
+}
+
+const (
+	leavingLinks = "left out of the output, links that lead out of it"
+	specials     = "left out of the output, devices, pipes or sockets"
+	setIDs       = "delivered without their set-id bits"
+	renamed      = "renamed, because the name is taken or this system cannot hold it"
+)
+
+// A note names the first few paths that something befell, and counts the rest.
+type note struct {
+	names []string
+	more  int
+}
+
+func (n *note) String() string {
+	if n.more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(n.names, ", "), n.more)
+	}
+	return text.List(n.names)
+}
+
+type extraction struct {
+	into   map[string]Target
+	open   map[string][]*os.Root // by section, the folders from its target down to its last entry
+	names  bulk.Namer
+	buffer []byte
+	notes  map[string]*note
+}
+
+func (x *extraction) begin(section, dir string) error {
+	if dir == "" {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err == nil {
+		x.open[section] = []*os.Root{root}
+	}
+	return err
+}
+
+// leave closes all but the first depth folders of a section.
+func (x *extraction) leave(section string, depth int) {
+	for _, root := range x.open[section][depth:] {
+		root.Close()
+	}
+	x.open[section] = x.open[section][:depth]
+}
+
+func (x *extraction) close() {
+	for section := range x.open {
+		x.leave(section, 0)
+	}
+}
+
+func (x *extraction) note(what, name string) {
+	n := cmp.Or(x.notes[what], new(note))
+	if x.notes[what] = n; len(n.names) < 10 {
+		n.names = append(n.names, text.Escape(fmt.Sprintf("%.200s", name)))
+	} else {
+		n.more++
+	}
+}
+
+func (x *extraction) record(r frame.Record, content io.Reader) error {
+	switch r.Kind {
+	case frame.Chunk:
+		_, err := io.CopyBuffer(struct{ io.Writer }{x.into[r.Section].Writer}, content, x.buffer)
+		return err
+	case frame.Special:
+		x.note(specials, r.Name)
+		return nil
+	case frame.SetID:
+		x.note(setIDs, r.Name)
+		return nil
+	}
+	// The Reader has proved that the entry's folder is the one open at this depth.
+	depth := strings.Count(r.Name, "/")
+	x.leave(r.Section, depth+1)
+	dir := x.open[r.Section][depth]
+	create := func(name string) error { return x.file(dir, name, r.Kind, content) }
+	switch r.Kind {
+	case frame.Folder:
+		create = func(name string) error { return dir.Mkdir(name, 0o755) }
+	case frame.Link:
+		target, err := io.ReadAll(content)
+		if err != nil {
+			return err
+		}
+		if !bulk.LinkStaysInside(r.Name, string(target)) {
+			x.note(leavingLinks, r.Name)
+			return nil
+		}
+		create = func(name string) error { return dir.Symlink(filepath.FromSlash(string(target)), name) }
+	}
+	above, want := path.Split(r.Name)
+	name, err := x.names.Place(above, want, create)
+	if err == nil && name != want {
+		x.note(renamed, r.Name+" to "+name)
+	}
+	if err != nil || r.Kind != frame.Folder {
+		return err
+	}
+	if dir, err = dir.OpenRoot(name); err == nil {
+		x.open[r.Section] = append(x.open[r.Section], dir)
+	}
+	return err
+}
+
+func (x *extraction) file(dir *os.Root, name string, kind frame.Kind, content io.Reader) error {
+	mode := fs.FileMode(0o644)
+	if kind == frame.Executable {
+		mode = 0o755
+	}
+	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyBuffer(struct{ io.Writer }{f}, content, x.buffer)
+	if err = cmp.Or(err, f.Close()); err != nil {
+		_ = dir.Remove(name) // half a file is worse than none
+	}
+	return err
+}

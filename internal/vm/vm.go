@@ -5,8 +5,6 @@
 package vm
 
 import (
-	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -65,9 +63,4 @@ type Result struct {
 	Finished bool
 	// Certificate is set if the machine was sealed, even with an error.
 	Certificate *seal.Certificate
-}
-
-// Run runs job.
-func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
-	return Result{}, errors.ErrUnsupported
 }

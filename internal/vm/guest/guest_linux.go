@@ -1,39 +1,177 @@
 package guest
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"os"
-	"path/filepath"
-	"time"
+	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"example.com/cordon/internal/vm/disk/frame"
+	"example.com/cordon/internal/vm/wire"
 )
 
-// Run waits for a job.
+// An agent is a booted machine with its job.
+type agent struct {
+	job   *wire.Job
+	disks map[string]string // devices, by name
+	buf   []byte            // aligned, for direct I/O
+}
+
+// Run boots, waits for the job and does it. It returns only with an error that
+// it has no way to tell the host.
 func Run() error {
-	for _, m := range [][2]string{{"devtmpfs", "/dev"}, {"sysfs", "/sys"}} {
-		_ = os.Mkdir(m[1], 0o755)
-		if err := unix.Mount(m[0], m[1], m[0], 0, ""); err != nil {
-			return err
-		}
-	}
-	modules, _ := filepath.Glob("/modules/*.ko")
-	for _, name := range modules {
-		b, _ := os.ReadFile(name)
-		if err := unix.InitModule(b, ""); err != nil {
-			return err
-		}
-	}
-	if _, err := openStream(); err != nil {
+	if err := boot(); err != nil {
 		return err
 	}
-	fd, err := unix.Open(findDisks()["job"], unix.O_DIRECT, 0)
+	stream, err := openStream()
 	if err != nil {
 		return err
 	}
-	b, _ := unix.Mmap(-1, 0, 4096, 3, unix.MAP_ANON|unix.MAP_PRIVATE)
-	for b[0] == 0 {
-		_, _ = unix.Pread(fd, b[:512], 0)
-		time.Sleep(time.Millisecond)
+	a := &agent{disks: findDisks()}
+	if a.buf, err = unix.Mmap(-1, 0, wire.MaxJob, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
+		return err
+	}
+	outDisk, err := openDirect(a.disks[wire.OutDisk], unix.O_WRONLY, a.buf)
+	if err != nil {
+		return err
+	}
+	if a.job, err = awaitJob(a.disks[wire.JobDisk], a.buf); err != nil {
+		return err
+	}
+	switch {
+	case !a.job.Stream:
+		err = a.serveDisk(outDisk)
+	case stream == nil:
+		err = errors.New("the job needs a stream, and the machine has none")
+	default:
+		err = a.serveStream(stream, outDisk)
+	}
+	if err != nil {
+		return err
 	}
 	return unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF)
+}
+
+// serveStream does the job with the host listening.
+func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
+	if err := awaitHost(stream); err != nil {
+		return err
+	}
+	session, err := wire.Guest(stream)
+	if err != nil {
+		return err
+	}
+	stop, gone := make(chan struct{}, 1), make(chan struct{})
+	go func() {
+		defer close(gone)
+		for messages := wire.NewReader(session.Messages); ; {
+			kind, _, err := messages.Next()
+			if err != nil {
+				return
+			}
+			if kind == wire.Stop && len(stop) == 0 {
+				stop <- struct{}{}
+			}
+		}
+	}()
+	host := &sender{w: session.Messages}
+	files := stdio{out: host.writer(wire.Stdout), err: host.writer(wire.Stderr)}
+	if a.job.Stdin {
+		files.in = session.Stdin
+	}
+	status := a.do(files, stop)
+	if a.job.Collect && status.Failure == "" {
+		if err := a.finish(frame.NewWriter(outDisk, a.job.OutSize), outDisk, status); err != nil {
+			status.Failure = err.Error()
+		}
+	}
+	if err := host.send(wire.Exit, status.Encode()); err != nil {
+		return err
+	}
+	<-gone // turning off now could lose what the host has yet to read
+	return nil
+}
+
+// serveDisk does the job with only the output disk to report on.
+func (a *agent) serveDisk(outDisk *direct) error {
+	out := frame.NewWriter(outDisk, a.job.OutSize)
+	stderr := out.Stream(frame.Stderr)
+	status := a.do(stdio{out: out.Stream(frame.Stdout), err: stderr}, nil)
+	if status.OutOfMemory {
+		fmt.Fprintln(stderr, "cordon:", wire.OutOfMemory)
+	}
+	if status.DiskFull {
+		fmt.Fprintln(stderr, "cordon:", wire.DiskFull)
+	}
+	return a.finish(out, outDisk, status)
+}
+
+// do runs the command, and returns once nothing that it started is left.
+func (a *agent) do(files stdio, stop <-chan struct{}) wire.Status {
+	failed := func(err error) wire.Status { return wire.Status{Failure: err.Error()} }
+	if err := freshen(a.job); err != nil {
+		return failed(err)
+	}
+	if err := enterRoot(a.job, a.disks); err != nil {
+		return failed(err)
+	}
+	c, err := prepare(a.job)
+	if err != nil {
+		return failed(err)
+	}
+	exit, err := c.run(files, stop, a.job.Grace)
+	if err != nil {
+		return failed(err)
+	}
+	if exit == 0 {
+		return wire.Status{}
+	}
+	return wire.Status{Exit: exit, OutOfMemory: killedForMemory(), DiskFull: diskFull()}
+}
+
+// finish writes the files and the end of the output disk.
+func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) error {
+	end := frame.End{Status: int(status.Exit), Error: status.Failure}
+	if a.job.Collect && end.Error == "" {
+		// The host finds out from the disk itself that it is full.
+		if err := out.Tree(frame.Out, "/out"); err != nil && !errors.Is(err, frame.ErrFull) {
+			end.Error = "collecting /out: " + err.Error()
+		}
+	}
+	return errors.Join(out.Close(end), outDisk.flush())
+}
+
+// A sender writes whole messages, for several goroutines.
+type sender struct {
+	mu  sync.Mutex
+	w   io.Writer
+	buf []byte
+}
+
+func (s *sender) send(kind wire.Kind, body []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buf = wire.AppendMessage(s.buf[:0], kind, body)
+	_, err := s.w.Write(s.buf)
+	return err
+}
+
+// writer makes a message of each Write, which must fit in one.
+func (s *sender) writer(kind wire.Kind) io.Writer {
+	return writerFunc(func(p []byte) (int, error) { return len(p), s.send(kind, p) })
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// wrap names the operation and the path in a system call's error.
+func wrap(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &os.PathError{Op: op, Path: path, Err: err}
 }

@@ -1,4 +1,156 @@
+// Package wire is what the host and the agent in a guest say to each other.
+//
+// The job disk holds a [Job]. If the machine has a stream, it carries a yamux
+// session in which the host opens two channels. The first has messages: Stop
+// from the host; Stdout, Stderr and last of all Exit from the guest. The second
+// is the command's stdin. Without a stream, stdout, stderr and the exit status
+// are on the output disk, with the files.
+//
+// The guest links this package, and under emulation pays for each instruction
+// that it runs for the first time, so nothing here uses reflection.
 package wire
 
-// Port is the name of the serial port that carries the stream.
-const Port = "cordon"
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+const (
+	// Port is the name of the serial port that carries the stream.
+	Port = "cordon"
+	// Block is the unit of the job disk, whose first is blank until there is a job.
+	Block = 4096
+	// MaxJob is the largest job disk. Linux allows a command about as much.
+	MaxJob = 2 << 20
+
+	magic = "cordon-job\x00\x01" // the last byte is the version
+)
+
+// A Job is all that the agent must know. A guest may be restored from a
+// template, so it can trust neither its clock, nor its random numbers, nor the
+// sizes of its disks.
+type Job struct {
+	Time time.Time
+	Seed [32]byte
+
+	Stream  bool          // whether the host is on the stream
+	Stdin   bool          // whether stdin comes over it
+	Inputs  bool          // whether the input disk holds anything
+	Collect bool          // whether /out goes on the output disk
+	OutSize int64         // of the output disk
+	Grace   time.Duration // after Stop, from SIGTERM to SIGKILL
+
+	User, Dir    string
+	Command, Env []string
+	Data         []string // the folder in /in of each data disk
+}
+
+// fixed is the size of a job's magic, size, seed, three numbers and four flags.
+const fixed = len(magic) + 4 + 32 + 3*8 + 4
+
+var errJob = errors.New("the job disk is malformed")
+
+func (j *Job) flags() []*bool     { return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect} }
+func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }
+
+// Encode returns the job disk: the fixed fields, then each list as a count and
+// strings that end in NUL, padded to whole blocks.
+func (j *Job) Encode() ([]byte, error) {
+	le := binary.LittleEndian
+	b := append(le.AppendUint32([]byte(magic), 0), j.Seed[:]...)
+	for _, n := range []int64{j.Time.UnixNano(), j.OutSize, int64(j.Grace)} {
+		b = le.AppendUint64(b, uint64(n))
+	}
+	for _, flag := range j.flags() {
+		b = append(b, bit(*flag))
+	}
+	for _, list := range append(j.lists(), &[]string{j.User, j.Dir}) {
+		b = le.AppendUint32(b, uint32(len(*list)))
+		for _, s := range *list {
+			if strings.Contains(s, "\x00") {
+				return nil, errors.New("a command, its environment and its folder cannot hold a NUL byte")
+			}
+			b = append(append(b, s...), 0)
+		}
+	}
+	if len(b) > MaxJob {
+		return nil, fmt.Errorf("the command and its environment are over %d MiB: pass that much in a file", MaxJob>>20)
+	}
+	b = append(b, make([]byte, -len(b)&(Block-1))...)
+	le.PutUint32(b[len(magic):], uint32(len(b)))
+	return b, nil
+}
+
+// JobSize returns the size of the job disk that starts with head.
+func JobSize(head []byte) (int, error) {
+	if len(head) < fixed || string(head[:len(magic)]) != magic {
+		return 0, errors.New("the job is not for this version of cordon-guest")
+	}
+	size := binary.LittleEndian.Uint32(head[len(magic):])
+	if size == 0 || size > MaxJob || size%Block != 0 {
+		return 0, errJob
+	}
+	return int(size), nil
+}
+
+// DecodeJob reads a job disk.
+func DecodeJob(b []byte) (*Job, error) {
+	if size, err := JobSize(b); err != nil {
+		return nil, err
+	} else if size != len(b) {
+		return nil, errJob
+	}
+	le := binary.LittleEndian
+	j := &Job{}
+	b = b[len(magic)+4:]
+	b = b[copy(j.Seed[:], b):]
+	j.Time = time.Unix(0, int64(le.Uint64(b)))
+	j.OutSize = int64(le.Uint64(b[8:]))
+	j.Grace = time.Duration(le.Uint64(b[16:]))
+	b = b[24:]
+	for _, flag := range j.flags() {
+		*flag, b = b[0] != 0, b[1:]
+	}
+	var last []string
+	rest := string(b)
+	for _, list := range append(j.lists(), &last) {
+		if len(rest) < 4 {
+			return nil, errJob
+		}
+		count := le.Uint32([]byte(rest[:4]))
+		rest = rest[4:]
+		for range count {
+			s, after, ok := strings.Cut(rest, "\x00")
+			if !ok {
+				return nil, errJob
+			}
+			*list, rest = append(*list, s), after
+		}
+	}
+	if len(last) != 2 || len(j.Command) == 0 {
+		return nil, errJob
+	}
+	j.User, j.Dir = last[0], last[1]
+	return j, nil
+}
+
+func bit(b bool) byte {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// The names of the disks, as package machine has them. The agent does not
+// import that, to stay small.
+const (
+	JobDisk     = "job"
+	RootDisk    = "root"
+	InDisk      = "in"
+	ScratchDisk = "scratch"
+	OutDisk     = "out"
+	DataDisk    = "data"
+)

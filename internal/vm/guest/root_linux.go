@@ -1,0 +1,62 @@
+package guest
+
+import (
+	"errors"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"example.com/cordon/internal/vm/wire"
+)
+
+// Where the initramfs has the disks, and the root that is made of them.
+const (
+	lowerDir   = "/image"
+	scratchDir = "/scratch"
+	inputDir   = "/input"
+	rootDir    = "/root"
+)
+
+// enterRoot builds the command's file system, and makes it the agent's too.
+func enterRoot(job *wire.Job, disks map[string]string) error {
+	readOnly := func(disk, at string) mount { return mount{disks[disk], at, "ext4", unix.MS_RDONLY, ""} }
+	bind := func(from, to string) mount { return mount{source: from, at: rootDir + to, flags: unix.MS_BIND} }
+	move := func(from, to string) mount { return mount{source: from, at: rootDir + to, flags: unix.MS_MOVE} }
+
+	// Nothing on the scratch disk outlives the machine, so it needs no barriers.
+	err := mountAll(
+		readOnly(wire.RootDisk, lowerDir),
+		mount{disks[wire.ScratchDisk], scratchDir, "ext4", unix.MS_NOATIME, "nobarrier,noinit_itable"})
+	if err != nil {
+		return err
+	}
+	if err := mkdirs(0o755, scratchDir+"/upper", scratchDir+"/work", scratchDir+"/out"); err != nil {
+		return err
+	}
+	mounts := []mount{
+		{"overlay", rootDir, "overlay", unix.MS_NOATIME,
+			"redirect_dir=on,lowerdir=" + skeleton + ":" + lowerDir + ",upperdir=" + scratchDir + "/upper,workdir=" + scratchDir + "/work"},
+		move(staged+"/proc", "/proc"), move("/sys", "/sys"), move(staged+"/dev", "/dev"),
+		bind(scratchDir+"/out", "/out"),
+	}
+	if job.Inputs {
+		mounts = append(mounts, readOnly(wire.InDisk, inputDir), bind(inputDir+"/in", "/in"), bind(inputDir+"/task", "/task"))
+	} else {
+		mounts = append(mounts, bind(staged+"/empty", "/in"), bind(staged+"/empty", "/task"))
+	}
+	for i, name := range job.Data {
+		mounts = append(mounts, readOnly(wire.DataDisk+strconv.Itoa(i), rootDir+"/in/"+name))
+	}
+	if err := mountAll(mounts...); err != nil {
+		return err
+	}
+	// Moving the root, and not only entering it, lets the command use namespaces.
+	return errors.Join(os.Chdir(rootDir), mountAll(mount{source: ".", at: "/", flags: unix.MS_MOVE}), unix.Chroot("."))
+}
+
+// diskFull reports whether the scratch disk has next to no room or inodes left.
+func diskFull() bool {
+	var fs unix.Statfs_t
+	return unix.Statfs("/out", &fs) == nil && (fs.Bavail*uint64(fs.Bsize) < 1<<20 || fs.Ffree == 0)
+}

@@ -1,0 +1,147 @@
+package vm
+
+import (
+	"context"
+	"errors"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/vm/disk"
+	"example.com/cordon/internal/vm/disk/frame"
+	"example.com/cordon/internal/vm/machine"
+	"example.com/cordon/internal/vm/wire"
+)
+
+// Run runs job in a new machine of plan, whose hardware has a stream or not,
+// and destroys it. An exit status other than 0 is no error. Errors have a
+// [fault.Cause].
+//
+// When ctx ends, Run kills the machine and returns ctx's error. With
+// [Job.Linger] it first gives the guest that long, and may have a Result too.
+func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
+	if job.Notice == nil {
+		job.Notice = func(string, ...any) {}
+	}
+	r := &run{Job: job, stream: stream, output: newOutput()}
+	err := r.do(ctx, plan)
+	r.output.close()
+	if stopped := ctx.Err(); stopped != nil && (err != nil || r.lingered) {
+		if r.lingered && err != nil {
+			job.Notice("the VM's output was not collected: %v", err)
+		}
+		err = stoppedError(stopped)
+	}
+	return r.result, err
+}
+
+// A run is the state of one call of Run.
+type run struct {
+	Job
+	stream   bool
+	output   *output
+	lingered bool // the guest was asked to stop
+	result   Result
+}
+
+func (r *run) do(ctx context.Context, plan machine.Plan) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	disks := &disks{dir: r.Scratch}
+	defer disks.discard(nil)
+	if err := disks.make(ctx, &r.Job, r.stream); err != nil {
+		return err
+	}
+	status, err := r.runMachine(ctx, plan, disks)
+	if err != nil {
+		return err
+	}
+	disks.discard(disks.out)
+
+	if r.stream && r.Linger > 0 {
+		// What the command made is kept, however late the context ends.
+		ctx = context.WithoutCancel(ctx)
+	}
+	if status.Failure == "" && (!r.stream || r.OutDir != "") {
+		if status, err = r.extract(ctx, disks, status); err != nil {
+			return err
+		}
+	}
+	return r.conclude(status)
+}
+
+// runMachine takes a machine from its creation to its destruction. It has a
+// status only if there is a stream.
+func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (_ wire.Status, err error) {
+	m, err := plan.Create(ctx, disks.machineDir(), disks.all)
+	if err != nil {
+		return wire.Status{}, err
+	}
+	defer func() {
+		if failed := m.Destroy(); err == nil {
+			err = failed
+		}
+	}()
+	if r.result.Certificate, err = m.Measure(ctx); err != nil {
+		return wire.Status{}, err
+	}
+	conn, err := m.Start(ctx, r.result.Certificate)
+	switch {
+	case err != nil:
+		return wire.Status{}, err
+	case (conn != nil) != r.stream:
+		if conn != nil {
+			conn.Close()
+		}
+		return wire.Status{}, errors.New("the job and the plan disagree on whether the machine has a stream")
+	case conn == nil:
+		return wire.Status{}, m.Wait(ctx)
+	}
+	return r.serve(ctx, m, conn)
+}
+
+// extract reads the output disk, which has the status if no stream gave one.
+func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wire.Status, error) {
+	into := map[string]disk.Target{}
+	if r.OutDir != "" {
+		into[frame.Out] = disk.Target{Dir: r.OutDir}
+	}
+	if !r.stream {
+		into[frame.Stdout] = disk.Target{Writer: r.output.patient(ctx, r.Stdout)}
+		into[frame.Stderr] = disk.Target{Writer: r.output.patient(ctx, r.Stderr)}
+	}
+	end, err := disk.Extract(ctx, disks.out, disks.outSize, r.MaxOutput, into, r.Notice)
+	if err != nil {
+		return status, err
+	}
+	if end.Status < 0 || end.Status > 255 {
+		return status, fault.Crash.Errorf("%w: an exit status of %d", frame.ErrMalformed, end.Status)
+	}
+	if !r.stream {
+		status.Exit = uint8(end.Status)
+	}
+	status.Failure = end.Error
+	return status, nil
+}
+
+func (r *run) conclude(status wire.Status) error {
+	if status.Failure != "" {
+		return fault.Crash.Errorf("in the VM: %s", text.Escape(status.Failure))
+	}
+	if status.OutOfMemory {
+		r.Notice("%s", wire.OutOfMemory)
+	}
+	if status.DiskFull {
+		r.Notice("%s", wire.DiskFull)
+	}
+	r.result.Exit, r.result.Finished = int(status.Exit), true
+	r.result.OutOfMemory, r.result.DiskFull = status.OutOfMemory, status.DiskFull
+	return nil
+}
+
+func stoppedError(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fault.Timeout.Errorf("the VM passed its time limit: %w", err)
+	}
+	return fault.Cancelled.Errorf("the VM was stopped: %w", err)
+}

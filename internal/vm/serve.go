@@ -1,0 +1,150 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/vm/machine"
+	"example.com/cordon/internal/vm/wire"
+)
+
+const (
+	// answerWithin is how long a started guest has to say anything at all.
+	answerWithin = 2 * time.Minute
+	// explainWithin is how long a machine whose stream ended has to say why.
+	explainWithin = time.Second
+)
+
+// An ending is how the guest's messages ended.
+type ending struct {
+	status wire.Status
+	err    error
+}
+
+var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its kernel panicked, or it was turned off from inside")
+
+// serve relays stdio until the guest gives its status. Whatever can block runs
+// in a goroutine of its own, so that nothing the guest does can hold this one.
+func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
+	session, err := wire.Host(conn)
+	if err != nil {
+		conn.Close()
+		return wire.Status{}, streamError(err)
+	}
+	defer session.Close()
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+
+	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
+	go func() { off <- m.Wait(watching) }()
+	go func() {
+		status, err := r.receive(session)
+		ended <- ending{status, err}
+	}()
+	if r.Stdin != nil {
+		go feed(session.Stdin, r.Stdin, unreadable)
+	}
+
+	done, silence := ctx.Done(), time.After(answerWithin)
+	var overdue <-chan time.Time
+	for {
+		select {
+		case end := <-ended:
+			if errors.Is(end.err, errCut) {
+				end.err = explain(done, off)
+			}
+			return end.status, end.err
+		case err := <-off:
+			// An agent stays on until the host has its status.
+			if err == nil {
+				err = errCut
+			}
+			return wire.Status{}, err
+		case err := <-unreadable:
+			return wire.Status{}, fmt.Errorf("reading the command's input: %w", err)
+		case <-silence:
+			if !session.Answered() {
+				return wire.Status{}, fault.Crash.Errorf("the VM did not answer within %v of its start: try cordon doctor", answerWithin)
+			}
+		case <-done:
+			if r.Linger <= 0 {
+				return wire.Status{}, ctx.Err()
+			}
+			r.lingered, done, overdue = true, nil, time.After(r.Linger)
+			// If this cannot be sent, the guest is overdue.
+			go func() { _, _ = session.Messages.Write(wire.AppendMessage(nil, wire.Stop, nil)) }()
+		case <-overdue:
+			return wire.Status{}, fmt.Errorf("it was still running %v after it was asked to stop", r.Linger)
+		}
+	}
+}
+
+// explain prefers the backend's account of a cut stream, such as a full disk.
+func explain(done <-chan struct{}, off <-chan error) error {
+	select {
+	case err := <-off:
+		if err != nil {
+			return err
+		}
+	case <-time.After(explainWithin):
+	case <-done:
+	}
+	return errCut
+}
+
+// receive passes on the command's output, up to its status.
+func (r *run) receive(session *wire.Session) (wire.Status, error) {
+	for messages := wire.NewReader(session.Messages); ; {
+		kind, body, err := messages.Next()
+		if err != nil {
+			return wire.Status{}, streamError(session.Err())
+		}
+		switch kind {
+		case wire.Stdout:
+			err = r.output.write(r.Stdout, body)
+		case wire.Stderr:
+			err = r.output.write(r.Stderr, body)
+		case wire.Exit:
+			status, err := wire.DecodeStatus(body)
+			if err != nil {
+				return status, streamError(err)
+			}
+			return status, nil
+		default:
+			err = streamError(fmt.Errorf("%w: an unknown message", wire.ErrProtocol))
+		}
+		if err != nil {
+			return wire.Status{}, err
+		}
+	}
+}
+
+func streamError(err error) error {
+	if errors.Is(err, wire.ErrProtocol) {
+		return fault.Crash.Errorf("the VM was stopped for what it sent to the host: %w", err)
+	}
+	return errCut
+}
+
+// feed copies stdin to the guest, which may take none of it. An error in
+// reading is never passed off as its end.
+func feed(guest io.WriteCloser, stdin io.Reader, unreadable chan<- error) {
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := stdin.Read(buf)
+		if _, err := guest.Write(buf[:n]); err != nil {
+			return
+		}
+		if err == io.EOF {
+			guest.Close()
+			return
+		} else if err != nil {
+			unreadable <- err
+			return
+		}
+	}
+}

@@ -82,6 +82,11 @@ type exchange struct {
 }
 
 func (x *exchange) start(head []byte) {
+	for _, earlier := range slices.Clone(x.h.open) {
+		if earlier.headers != nil {
+			earlier.readAhead() // a short response that the task ignores gives up its place
+		}
+	}
 	n := x.h.do(wire.OpOpen, 0, head)
 	if n < 0 {
 		x.end(x.h.problem(n))
@@ -159,7 +164,7 @@ func (x *exchange) accept(data []byte) {
 	}
 }
 
-// fill reads ahead, up to maxChunk, and reports whether it got anything.
+// fill reads once, up to maxChunk unread, and reports whether it got anything.
 func (x *exchange) fill() bool {
 	room := maxChunk - len(x.unread.data)
 	if x.ended || room == 0 {
@@ -178,6 +183,13 @@ func (x *exchange) fill() bool {
 		x.end(errStalled)
 	}
 	return false
+}
+
+// readAhead takes all that has come and fits, and so notices a request that is over.
+func (x *exchange) readAhead() {
+	for more := x.answered(); more; {
+		more = x.fill()
+	}
 }
 
 func (x *exchange) readable() bool { return len(x.unread.data) > 0 || x.fill() || x.ended }

@@ -239,3 +239,14 @@ func TestFieldsAndTargets(t *testing.T) {
 	g.want(failed(variant("HTTP-request-URI-invalid")), "handle", request, none())
 	g.dropAll()
 }
+
+func TestIgnoredResponseGivesUpItsPlace(t *testing.T) {
+	g := newGuest(t)
+	g.service = service{head: streamedHead, body: []byte("first")}
+	first := g.answer(g.send(g.request()))
+	if g.send(g.request()); g.service.open != 1 {
+		t.Errorf("%d requests are open", g.service.open)
+	}
+	in := g.ok("incoming-body.stream", g.ok("incoming-response.consume", first))
+	g.want(ok(octets([]byte("first"))), "input-stream.read", in, u64(100))
+}

@@ -113,15 +113,17 @@ func TestVersions(t *testing.T) {
 // A component may import a function at any type and call in any order. Each
 // call must return or trap, and dropping every handle must free all that was held.
 func FuzzCalls(f *testing.F) {
+	// Each function's seed passes it a handle of its own resource, if the pool has one.
+	selves := []string{
+		"outgoing-request", "outgoing-body", "output-stream", "incoming-body", "input-stream", "future-incoming-response",
+		"incoming-response", "fields", "request-options", "pollable", "outgoing-response",
+	}
 	var all []Func
 	for _, iface := range slices.Sorted(maps.Keys(interfaces)) {
 		for _, name := range slices.Sorted(maps.Keys(interfaces[iface])) {
+			self := slices.IndexFunc(selves, func(s string) bool { return strings.Contains(name, "]"+s+".") })
+			f.Add([]byte{byte(len(all)), byte(self), 12, byte(len(all)), byte(self), 13})
 			all = append(all, Func{interfaces[iface][name]})
-		}
-	}
-	for i := range all {
-		for handle := range byte(12) {
-			f.Add([]byte{byte(i), handle, 12 + handle, byte(i), handle, 15})
 		}
 	}
 	f.Fuzz(func(t *testing.T, script []byte) {

@@ -68,10 +68,7 @@ func (u *upload) send() {
 		piece := u.pending.data[:min(len(u.pending.data), maxChunk)]
 		switch n := u.h.do(wire.OpWrite, x.handle, piece); {
 		case n == wire.Again:
-			// The request may be over, and then nothing reads its body.
-			for more := x.answered(); more; {
-				more = x.fill()
-			}
+			x.readAhead() // the request may be over, and then nothing reads its body
 			return
 		case n < 0:
 			x.end(u.h.problem(n))

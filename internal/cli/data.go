@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/text"
+)
+
+func dataCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "data",
+		Short: "Pack a large input once, to use in many runs",
+		Example: `  cordon data pack deps ./node_modules
+  cordon run --in deps=data:deps -- ls /in/deps`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(dataPackCommand(), dataListCommand(), dataRemoveCommand())
+	return cmd
+}
+
+func dataPackCommand() *cobra.Command {
+	var filter bulk.Filter
+	cmd := &cobra.Command{
+		Use:   "pack NAME PATH",
+		Short: "Store a folder or file as a read-only data disk, and print its digest",
+		Args:  arguments(2, 2),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			record, err := a.PackData(ctx, args[0], args[1], filter)
+			if err != nil {
+				return err
+			}
+			say("Packed %s (%s). Use it with --in %[1]s=data:%[1]s.", record.Name, text.Size(record.Size))
+			_, err = fmt.Println(record.Digest)
+			return err
+		}),
+	}
+	cmd.Flags().StringArrayVar(&filter.Include, "include", nil, "let in secret-shaped paths that match this `PATTERN`")
+	cmd.Flags().StringArrayVar(&filter.Exclude, "exclude", nil, "leave out paths that match this `PATTERN`")
+	return cmd
+}
+
+func dataListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the data disks",
+		Args:    arguments(0, 0),
+		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
+			all, damage := a.DataDisks()
+			if asJSON {
+				return errors.Join(printJSON(all), damage)
+			}
+			if len(all) == 0 {
+				say("There are no data disks to use.")
+				return damage
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tSIZE\tPACKED\tDIGEST")
+			for _, r := range all {
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", text.Escape(r.Name), text.Size(r.Size), r.Packed.Local().Format(time.DateOnly), r.Digest)
+			}
+			return errors.Join(table.Flush(), damage)
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func dataRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm NAME...",
+		Short: "Remove data disks",
+		Args:  arguments(1, math.MaxInt),
+		RunE: action(func(_ context.Context, a *app.App, names []string) error {
+			var failures []error
+			for _, name := range names {
+				err := a.RemoveData(name)
+				if failures = append(failures, err); err == nil {
+					say("Removed %s.", name)
+				}
+			}
+			return errors.Join(failures...)
+		}),
+	}
+}

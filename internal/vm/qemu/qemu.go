@@ -1,5 +1,5 @@
 // Package qemu runs machines in QEMU's microvm, inside a bubblewrap jail.
-// Outside Linux it has no backend, and says so.
+// Outside Linux on amd64 it has no backend, and says so.
 package qemu
 
 import (
@@ -10,7 +10,7 @@ import (
 
 // Config says which QEMU to use.
 type Config struct {
-	// Cache keeps templates, and the verdict on KVM.
+	// Cache keeps templates, and the verdict on KVM. Without one, every boot is cold.
 	Cache *store.Cache
 	// Binary is QEMU's executable. The default is qemu-system-x86_64 on the PATH.
 	Binary string

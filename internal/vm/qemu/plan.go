@@ -1,0 +1,149 @@
+//go:build linux && amd64
+
+package qemu
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"sync"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/vm/machine"
+)
+
+const (
+	mebibyte     = 1 << 20
+	minMemory    = 128 * mebibyte
+	maxMemory    = 1 << 40
+	maxCPUs      = 255
+	maxDataDisks = 18 // microvm has 24 sockets; the stream and five disks take the rest
+)
+
+// A Backend is QEMU on this host.
+type Backend struct {
+	config    Config
+	emulation sync.Once // the notice
+}
+
+// A plan is all that was decided about the machines of one Hardware.
+type plan struct {
+	config   Config
+	hardware machine.Hardware
+	qemu     hypervisor
+	bwrap    string
+	cpu      processor
+	kvm      bool
+	template *template // nil if machines boot cold
+}
+
+// Plan chooses the accelerator and, with a cache, prepares a template.
+// hardware.Boot's files must stay open until the plan is closed.
+func (b *Backend) Plan(ctx context.Context, hardware machine.Hardware) (machine.Plan, error) {
+	p, err := b.draft(hardware)
+	if err != nil {
+		return nil, err
+	}
+	noKVM, err := p.whyNoKVM(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	p.kvm = noKVM == nil
+	if err := p.expected().Admit(); err != nil {
+		return nil, fault.Refused("%w", err)
+	}
+	if !p.kvm {
+		b.emulation.Do(func() {
+			b.config.Notice("using software emulation, which is slow and not a security boundary: %s", noKVM.Detail)
+		})
+	}
+	if err := p.prepareTemplate(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// draft returns a plan for cold boots under emulation.
+func (b *Backend) draft(hw machine.Hardware) (p *plan, err error) {
+	if err := hw.Tier.Allows(policy.Wants{Stream: hw.Stream}); err != nil {
+		return nil, fault.Refused("%w", err)
+	}
+	switch {
+	case hw.Memory < minMemory || hw.Memory > maxMemory:
+		return nil, fault.Invalid("a VM needs from %s to %s of memory, not %s", text.Size(minMemory), text.Size(maxMemory), text.Size(hw.Memory))
+	case hw.CPUs < 1 || hw.CPUs > maxCPUs:
+		return nil, fault.Invalid("a VM needs from 1 to %d CPUs, not %d", maxCPUs, hw.CPUs)
+	case hw.DataDisks < 0 || hw.DataDisks > maxDataDisks:
+		return nil, fault.Invalid("a VM takes up to %d data disks, not %d: merge some", maxDataDisks, hw.DataDisks)
+	case hw.Boot.Kernel.File == nil || hw.Boot.Initramfs.File == nil:
+		return nil, errors.New("a VM needs a kernel and an initramfs")
+	}
+	hw.Memory = (hw.Memory + mebibyte - 1) / mebibyte * mebibyte
+	p = &plan{config: b.config, hardware: hw}
+	if p.qemu, err = findQEMU(b.config); errors.Is(err, fault.ErrRefused) {
+		return nil, err
+	} else if err != nil {
+		return nil, fmt.Errorf("VMs need QEMU (%s): %w", installQEMU, err)
+	}
+	if p.bwrap, err = exec.LookPath("bwrap"); err != nil {
+		return nil, fmt.Errorf("VMs need bubblewrap (%s): %w", installBwrap, err)
+	}
+	p.cpu, err = hostProcessor()
+	return p, err
+}
+
+// expected returns what the gate is to expect of every machine of this plan.
+func (p *plan) expected() seal.QEMUPlan {
+	hw := p.hardware
+	return seal.QEMUPlan{
+		Tier: hw.Tier, Stream: hw.Stream, KVM: p.kvm, AllowEmulation: hw.AllowEmulation, Memory: hw.Memory, CPUs: hw.CPUs,
+		Kernel: hw.Boot.Kernel.Digest, Agent: hw.Boot.Initramfs.Digest,
+		Exe: p.qemu.identity, ExeDigest: p.qemu.digest, Pin: p.config.Pin,
+	}
+}
+
+// slots returns the disks that a machine must be given, without their files.
+func (p *plan) slots() []machine.Disk {
+	disks := []machine.Disk{
+		{Name: machine.Job}, {Name: machine.Root}, {Name: machine.In},
+		{Name: machine.Scratch, Writable: true}, {Name: machine.Out, Writable: true},
+	}
+	for i := range p.hardware.DataDisks {
+		disks = append(disks, machine.Disk{Name: fmt.Sprint(machine.Data, i)})
+	}
+	return disks
+}
+
+// Create needs no scratch space: all that QEMU gets is descriptors.
+func (p *plan) Create(ctx context.Context, _ string, disks []machine.Disk) (machine.Machine, error) {
+	slots := p.slots()
+	if len(disks) != len(slots) {
+		return nil, fmt.Errorf("the VM was planned with %d disks, not %d", len(slots), len(disks))
+	}
+	for i, slot := range slots {
+		if d := disks[i]; d.Name != slot.Name || d.Writable != slot.Writable || d.File.File == nil {
+			return nil, fault.Seal.Errorf("%w", fault.Refused("disk %d must be an open file named %q (writable: %t), but is %q (writable: %t)",
+				i, slot.Name, slot.Writable, d.Name, d.Writable))
+		}
+	}
+	m, err := p.create(ctx, disks, p.template)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// create makes a stopped machine: from a template, or if that is nil, to boot cold.
+func (p *plan) create(ctx context.Context, disks []machine.Disk, from *template) (*vm, error) {
+	l, err := p.layOut(disks, from == nil)
+	if err != nil {
+		return nil, err
+	}
+	return l.launch(ctx, from)
+}
+
+func (p *plan) Close() error { return p.template.close() }

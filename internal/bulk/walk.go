@@ -107,12 +107,11 @@ func (w *walker) judge(name string, within standing) standing {
 
 // show visits e, after the folders that were withheld on the way to it.
 func (w *walker) show(e Entry) error {
-	for _, name := range w.withheld {
-		if err := w.visit(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err != nil {
+	for ; len(w.withheld) > 0; w.withheld = w.withheld[1:] {
+		if err := w.visit(Entry{Name: w.withheld[0], Mode: fs.ModeDir | 0o755}); err != nil {
 			return err
 		}
 	}
-	w.withheld = nil
 	return w.visit(e)
 }
 

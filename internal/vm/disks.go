@@ -127,8 +127,8 @@ func (j *Job) check(stream bool) error {
 		return fault.Invalid("a VM with no live channel has no stdin: give its input as a file")
 	case j.MaxOutput < 0 || j.MaxOutput > maxOutput:
 		return fault.Invalid("a VM's output can be capped at no more than 1 TiB")
-	case j.Scratch == "" || j.Root.File == nil:
-		return errors.New("the job has no scratch folder or no root disk")
+	case j.Scratch == "":
+		return errors.New("the job has no scratch folder")
 	}
 	return nil
 }

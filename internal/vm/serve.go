@@ -30,7 +30,9 @@ var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its ke
 // serve relays stdio until the guest gives its status. Whatever can block runs
 // in a goroutine of its own, so that nothing the guest does can hold this one.
 func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
+	opened := context.AfterFunc(ctx, func() { conn.Close() })
 	session, err := wire.Host(conn)
+	opened()
 	if err != nil {
 		conn.Close()
 		return wire.Status{}, streamError(err)
@@ -59,11 +61,16 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			}
 			return end.status, end.err
 		case err := <-off:
-			// An agent stays on until the host has its status.
-			if err == nil {
-				err = errCut
+			if err != nil {
+				return wire.Status{}, err
 			}
-			return wire.Status{}, err
+			// An agent stays on until the host has its status. Its last words may say why it did not.
+			select {
+			case <-ended:
+			case <-time.After(explainWithin):
+			case <-done:
+			}
+			return wire.Status{}, errCut
 		case err := <-unreadable:
 			return wire.Status{}, fmt.Errorf("reading the command's input: %w", err)
 		case <-silence:

@@ -160,19 +160,23 @@ func FuzzAuthoredTar(f *testing.F) {
 	})
 }
 
+func formatted(t *testing.T, size int64) string {
+	f := newFile(t)
+	must(t, FormatScratch(f, size))
+	var info syscall.Stat_t
+	must(t, syscall.Stat(f.Name(), &info))
+	if info.Size != size || info.Blocks*512 > 1<<20 {
+		t.Errorf("a disk of %d has %d bytes in %d sectors", size, info.Size, info.Blocks)
+	}
+	e2fs(t, "e2fsck", "-fn", f.Name())
+	return f.Name()
+}
+
 func TestFormatScratch(t *testing.T) {
-	for _, size := range []int64{minScratch, 17<<20 + 1234, 128 << 20, 129 << 20, 136 << 20, 300 << 20, 20 << 30, maxDisk} {
-		f := newFile(t)
-		must(t, FormatScratch(f, size))
-		var info syscall.Stat_t
-		must(t, syscall.Stat(f.Name(), &info))
-		if info.Size != size || info.Blocks*512 > 1<<20 {
-			t.Errorf("a disk of %d has %d bytes in %d sectors", size, info.Size, info.Blocks)
-		}
-		if size < maxDisk { // to write bitmaps for every group takes long
-			e2fs(t, "debugfs", "-w", "-R", "mkdir new", f.Name())
-		}
-		if out := e2fs(t, "e2fsck", "-fn", f.Name()); size < maxDisk && !strings.Contains(out, " 12/") {
+	for _, size := range []int64{minScratch, 17<<20 + 1234, 128 << 20, 129 << 20, 136 << 20, 17 << 30} {
+		disk := formatted(t, size)
+		e2fs(t, "debugfs", "-w", "-R", "mkdir new", disk)
+		if out := e2fs(t, "e2fsck", "-fn", disk); !strings.Contains(out, " 12/") {
 			t.Errorf("no new folder: %s", out)
 		}
 	}

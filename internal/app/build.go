@@ -28,7 +28,7 @@ func (a *App) Build(ctx context.Context, dir string) (*Bundle, error) {
 			return "", value.Func{}, err
 		}
 		return client.Export(ctx, cfg, binary, name)
-	}})
+	}, Image: a.pinImage(dir), Notice: a.log.notice})
 	if err != nil {
 		return nil, err
 	}

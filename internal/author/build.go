@@ -33,12 +33,16 @@ const (
 	maxParts = contract.MaxEncoded / 8
 )
 
-// Tools are the jobs of a build that need a sandbox.
+// Tools are the jobs of a build that need a sandbox, a registry or a terminal.
 type Tools struct {
 	// Wasm validates a module, given as a binary or as UTF-8 text, and returns its binary.
 	Wasm func(ctx context.Context, source []byte) (binary []byte, err error)
 	// Export returns the full name and the type of a component's function. An empty name stands for its only one.
 	Export func(ctx context.Context, binary []byte, name string) (string, value.Func, error)
+	// Image returns the [REPOSITORY@]DIGEST of an image, named as in cordon.toml.
+	Image func(ctx context.Context, name string) (string, error)
+	// Notice, if set, is told what is left out of a task's files.
+	Notice func(format string, args ...any)
 }
 
 type builder struct {

@@ -20,6 +20,9 @@ import (
 const wasmMagic = "\x00asm"
 
 func (b *builder) task(ctx context.Context, n *node) contract.Task {
+	if isVM(n) {
+		return b.vmTask(ctx, n)
+	}
 	keys := b.settings(n, "wasm", "signature", "export", "services", "timeout", "memory", "max-requests", "max-output")
 	t := contract.Task{Kind: contract.Program, Services: b.set(keys["services"])}
 	t.Limits = b.limits(keys, contract.DefaultLimits(t.Kind, len(t.Services) > 0))

@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 
@@ -12,26 +13,51 @@ import (
 	"example.com/cordon/internal/vm/machine"
 )
 
+const rootKind = "root"
+
 // A Root is an image as a read-only ext4 disk. The caller closes it.
 type Root struct {
 	machine.File
 	Config Settings
 }
 
-// Settings is how an image wants its commands run. An empty field leaves the choice open.
-type Settings struct {
-	Env  []string // as NAME=value
-	User string   // a name or number, with an optional ":group"
-	Dir  string
-}
-
 // Root returns the root disk of the image d, or of the base image if d is "".
 // It never fetches an image: one that is not here is refused.
 func (s *Store) Root(ctx context.Context, d digest.Digest) (*Root, error) {
-	if d != "" {
-		return nil, fault.Refused("the image %s is not here; fetch it with: cordon image pull BUNDLE.cordon", d)
+	if d == "" {
+		return s.base(ctx)
 	}
-	e, err := s.config.Cache.Get("root", key("base", arch), func(w io.Writer) error {
+	c, err := s.catalog()
+	if err != nil {
+		return nil, err
+	}
+	if c.Images[d] == nil {
+		return nil, fault.Refused("the image %s is not here: fetch it with `cordon image pull BUNDLE.cordon`, or add its archive with `cordon image import FILE`", d)
+	}
+	o, err := s.outline(d)
+	if err != nil {
+		return nil, fault.Refused("image %s: %w", d.Short(), err)
+	}
+	root, err := s.root(ctx, d, o)
+	if err != nil {
+		return nil, fmt.Errorf("image %s: %w", d.Short(), err)
+	}
+	return root, nil
+}
+
+func (s *Store) root(ctx context.Context, d digest.Digest, o *outline) (*Root, error) {
+	e, err := s.config.Cache.Get(rootKind, key(d, arch), func(w io.Writer) error {
+		s.config.Notice("making the root disk of %s, once", d.Short())
+		return writeDisk(w.(*os.File), s.layers(ctx, o))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Root{fileOf(e), o.settings}, nil
+}
+
+func (s *Store) base(ctx context.Context) (*Root, error) {
+	e, err := s.config.Cache.Get(rootKind, key("base", arch), func(w io.Writer) error {
 		base, err := s.baseTar(ctx)
 		if err != nil {
 			return err

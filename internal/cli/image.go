@@ -1,0 +1,116 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/text"
+)
+
+func imageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "image",
+		Short: "Fetch, list and remove the images that VMs run",
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand())
+	return cmd
+}
+
+func imagePullCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pull REFERENCE|BUNDLE",
+		Short:   "Fetch an image, or all of a bundle's, from a registry",
+		Example: "  cordon image pull python:3.13-slim\n  cordon image pull report.cordon",
+		Args:    arguments(1, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			pinned, err := a.PullImages(ctx, args[0])
+			for _, image := range pinned {
+				fmt.Println(text.Escape(image))
+			}
+			if err == nil && len(pinned) == 0 {
+				say("%s needs no image.", args[0])
+			}
+			return err
+		}),
+	}
+}
+
+func imageImportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "import FILE|- [NAME]",
+		Short:   "Add an OCI archive, a docker save archive or a root tar",
+		Example: "  cordon image import rootfs.tar.xz agent\n  docker save agent | cordon image import - agent",
+		Args:    arguments(1, 2),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			args = append(args, "")
+			d, err := interruptible(ctx, func() (digest.Digest, error) { return a.ImportImage(ctx, args[0], args[1]) })
+			if err == nil {
+				fmt.Println(d)
+			}
+			return err
+		}),
+	}
+}
+
+func imageListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the images that are here",
+		Args:    arguments(0, 0),
+		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
+			images, err := a.Images()
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return printJSON(images)
+			case len(images) == 0:
+				say("No images. Add one with cordon image pull or cordon image import.")
+				return nil
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "DIGEST\tSIZE\tNAMES")
+			for _, image := range images {
+				fmt.Fprintf(table, "%s\t%s\t%s\n", image.Digest.Short(), text.Size(image.Size), text.Escape(cmp.Or(strings.Join(image.Names, ", "), "-")))
+			}
+			return table.Flush()
+		}),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with full digests")
+	return cmd
+}
+
+func imageRemoveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm NAME|DIGEST...",
+		Short: "Remove a name, and its image if it has no other",
+		Args:  arguments(1, math.MaxInt),
+		RunE: action(func(_ context.Context, a *app.App, args []string) (err error) {
+			for _, what := range args {
+				switch gone, problem := a.RemoveImage(what); {
+				case problem != nil:
+					err = errors.Join(err, problem)
+				case gone:
+					say("Removed %s.", what)
+				default:
+					say("Removed the name %s. Its image has another, and stays.", what)
+				}
+			}
+			return err
+		}),
+	}
+}

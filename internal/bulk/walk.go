@@ -78,19 +78,31 @@ const (
 
 // folder walks the open folder at prefix.
 func (w *walker) folder(dir *os.Root, prefix string, within standing) error {
-	entries, err := fs.ReadDir(dir.FS(), ".")
+	names, err := sortedNames(dir)
 	if err != nil {
 		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), prefix), err)
 	}
-	for _, entry := range entries {
+	for _, base := range names {
 		if err := w.ctx.Err(); err != nil {
 			return err
 		}
-		if err := w.entry(dir, entry, path.Join(prefix, entry.Name()), within); err != nil {
+		if err := w.entry(dir, base, path.Join(prefix, base), within); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// sortedNames keeps only names: ReadDir in a Root would also stat every entry, and hold all that.
+func sortedNames(dir *os.Root) ([]string, error) {
+	f, err := dir.Open(".")
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	names, err := f.Readdirnames(0)
+	slices.Sort(names)
+	return names, err
 }
 
 // judge gives the standing of name, from that of its folder.
@@ -130,21 +142,22 @@ func (w *walker) descend(dir *os.Root, name string, is standing) error {
 	return w.folder(sub, name, is)
 }
 
-func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, within standing) error {
+func (w *walker) entry(dir *os.Root, base, name string, within standing) error {
 	if w.top.IsGiven() && matches(w.Exclude, w.top.Path(), name) {
 		return nil
 	}
+	info, err := dir.Lstat(base)
+	if err != nil {
+		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), name), err)
+	}
 	is := w.judge(name, within)
-	if is == secret && (!entry.IsDir() || len(w.Include) == 0) {
+	if is == secret && (!info.IsDir() || len(w.Include) == 0) {
 		w.left[leftSecret] = append(w.left[leftSecret], name)
 		return nil
 	}
-	info, err := dir.Lstat(entry.Name())
 	switch {
-	case err != nil:
-		return err
 	case info.Mode().IsRegular():
-		return w.show(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(entry.Name()) }})
+		return w.show(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(base) }})
 	case info.IsDir():
 		if err := w.descend(dir, name, is); err != fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
 			return err
@@ -154,7 +167,7 @@ func (w *walker) entry(dir *os.Root, entry fs.DirEntry, name string, within stan
 		w.left[leftSpecial] = append(w.left[leftSpecial], name)
 		return nil
 	}
-	target, err := dir.Readlink(entry.Name())
+	target, err := dir.Readlink(base)
 	if err != nil {
 		return err
 	}

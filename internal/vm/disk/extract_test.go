@@ -199,8 +199,8 @@ func FuzzExtract(f *testing.F) {
 			t.Errorf("blamed the host: %v", err)
 		}
 		for name := range list(t, dir) {
-			if real, dangling := filepath.EvalSymlinks(dir + "/" + name); err != nil || dangling == nil && !strings.HasPrefix(real+"/", dir+"/out/") {
-				t.Errorf("wrote %q, which is %q, with error %v", name, real, err)
+			if target, dangling := filepath.EvalSymlinks(dir + "/" + name); err != nil || dangling == nil && !strings.HasPrefix(target+"/", dir+"/out/") {
+				t.Errorf("wrote %q, which is %q, with error %v", name, target, err)
 			}
 		}
 	})

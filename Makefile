@@ -4,13 +4,15 @@ TESTFLAGS ?=
 
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
-PROGRAMS := cordon cordon-wasm
+TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git
+PROGRAMS := cordon cordon-wasm cordon-guest
 
-.PHONY: build install demo jco test test-full lint cross bench clean
+.PHONY: build install demo jco packages test test-full lint cross bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/cordon
 	CGO_ENABLED=1 $(GO) build -trimpath -o bin/ ./cmd/cordon-wasm
+	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO) build -trimpath -ldflags=-s -o bin/ ./cmd/cordon-guest
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
@@ -22,11 +24,14 @@ demo: build
 
 -include tools/jco/jco.mk
 
-test: jco
-	$(GO) test $(TESTFLAGS) ./...
+test: jco packages
+	$(GO) test -timeout 30m $(TESTFLAGS) ./...
+
+packages:
+	@tools/install-packages $(TEST_PACKAGES)
 
 # The slow suites have the build tag full, and names that start with TestFull.
-test-full: demo cross jco
+test-full: demo cross jco packages
 	$(GO) test -tags full -timeout 60m -run '^TestFull' ./...
 
 lint: $(LINT)
@@ -40,7 +45,8 @@ cross:
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
 		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -o /dev/null ./cmd/cordon || exit; done
 
-bench:
+bench: jco packages
+	@tools/install-packages runsc
 	$(GO) test -p 1 -run '^$$' -bench . -timeout 60m ./...
 	cd bench && $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 120m
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
@@ -79,6 +80,8 @@ type FunctionReport struct {
 	Relays [][2]string `json:"relays"`
 	// Exposure has, by service URL, the atoms of the input that the service may learn.
 	Exposure map[string][]string `json:"exposure"`
+	// Images are those that its VM tasks need, by digest. They are not in the bundle.
+	Images []string `json:"images,omitempty"`
 }
 
 // Inspect derives the bundle's Report. It believes nothing that the author says.
@@ -89,7 +92,7 @@ func (b *Bundle) Inspect() (Report, error) {
 	}
 	functions := map[string]FunctionReport{}
 	for name, f := range r.Functions {
-		functions[name] = FunctionReport{string(f.Identity), string(f.Shape), f.Padded, f.Relays, f.Exposure}
+		functions[name] = FunctionReport{string(f.Identity), string(f.Shape), f.Padded, f.Relays, f.Exposure, f.Images}
 	}
 	return Report{r.Name, string(r.Identity), string(r.Shape), r.Endorsed, functions}, nil
 }
@@ -110,6 +113,13 @@ type Options struct {
 	Timing   string        // "padded", "full" (use it if you call in a loop) or "open"
 	Deadline time.Duration // refuse if the steps could take longer
 	Jobs     int           // how many elements of an each run at once
+
+	// Root is the folder that an input's file and dir values must be under, and
+	// where relative paths start. Without one, an input can name no file.
+	Root string
+	// Out is the folder for a result's files. A function that returns any needs it.
+	Out              string
+	Include, Exclude []string
 }
 
 // A Function is an endorsed function, ready to call. It is safe for concurrent
@@ -120,7 +130,8 @@ type Function struct{ caller *app.Caller }
 func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 	caller, err := b.app.NewCaller(b.bundle, function, app.CallOptions{
 		Egress: egress.Config{Routes: opts.Routes, CAFiles: opts.CAFiles, Proxy: opts.Proxy, Secrets: opts.Secrets},
-		Timing: opts.Timing, Deadline: opts.Deadline, Jobs: opts.Jobs,
+		Timing: opts.Timing, Deadline: opts.Deadline, Jobs: opts.Jobs, Out: opts.Out,
+		Files: bulk.Filter{Root: opts.Root, Closed: opts.Root == "", Include: opts.Include, Exclude: opts.Exclude},
 	})
 	if err != nil {
 		return nil, err

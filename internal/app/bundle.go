@@ -5,6 +5,7 @@ import (
 
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
 )
@@ -48,6 +49,7 @@ type FunctionReport struct {
 	Padded   []string            `json:"padded"`
 	Relays   [][2]string         `json:"relays"`
 	Exposure map[string][]string `json:"exposure"`
+	Images   []string            `json:"images,omitempty"`
 }
 
 // Inspect reports who can learn what from b. It runs nothing.
@@ -65,6 +67,7 @@ func (a *App) Inspect(b *Bundle) (Report, error) {
 			}
 		}
 		slices.Sort(fr.Padded)
+		fr.Images = explain.Images(f)
 		for _, e := range f.Exposures {
 			fr.Exposure[e.URL] = slices.Clone(e.Atoms)
 		}

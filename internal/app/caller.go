@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
@@ -27,6 +28,9 @@ type CallOptions struct {
 	Timing   string        // padded (the default), full or open
 	Deadline time.Duration // 0 for just enough
 	Jobs     int           // how many elements of an each run at once; 0 for the default
+	Files    bulk.Filter   // which of the caller's files an input may name
+	Out      string        // the folder for a result's files
+	VM       VMOptions
 }
 
 // A Caller calls one endorsed function, any number of times and from any
@@ -35,6 +39,8 @@ type Caller struct {
 	app      *App
 	endorsed *trust.Endorsed
 	function *flow.Function
+	opts     CallOptions
+	host     *hypervisor
 	timing   engine.Timing
 	network  *egress.Network
 	steps    []*step // in the function's order
@@ -44,16 +50,23 @@ type Caller struct {
 
 // NewCaller makes every check of a call that needs neither the input nor a sandbox.
 func (a *App) NewCaller(b *Bundle, function string, opts CallOptions) (*Caller, error) {
-	c := &Caller{app: a}
-	c.log, c.flushLog = a.log.spooled()
-	var err error
-	if c.function, err = b.Function(function); err != nil {
+	f, err := b.Function(function)
+	if err != nil {
 		return nil, fault.Invalid("%w", err)
 	}
-	if c.timing, err = engine.ParseTiming(opts.Timing); err != nil {
+	endorsed, err := a.trust.Check(b.Analysis)
+	if err != nil {
 		return nil, err
 	}
-	if c.endorsed, err = a.trust.Check(b.Analysis); err != nil {
+	return a.newCaller(b, f, endorsed, opts, nil)
+}
+
+func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, opts CallOptions, typed *command) (*Caller, error) {
+	c := &Caller{app: a, endorsed: endorsed, function: f, opts: opts, host: &hypervisor{app: a, opts: opts.VM}}
+	c.log, c.flushLog = a.log.spooled()
+	c.opts.Files.Notice = c.log.notice
+	var err error
+	if c.timing, err = engine.ParseTiming(opts.Timing); err != nil {
 		return nil, err
 	}
 	if opts.Deadline != 0 {
@@ -73,10 +86,28 @@ func (a *App) NewCaller(b *Bundle, function string, opts CallOptions) (*Caller, 
 		if err != nil {
 			return nil, err
 		}
-		c.steps = append(c.steps, newStep(s.Node, width, a.newSandbox(b, s.Node, i < residentSteps)))
+		var box sandbox = &wasmSandbox{app: a, task: s.Task, binary: b.content.Blob(s.Task.Wasm), resident: i < residentSteps}
+		if s.Task.Kind == contract.VM {
+			box = &vmSandbox{Node: s.Node, host: c.host, files: b.content.Blob(s.Task.Files), typed: typed}
+		}
+		c.steps = append(c.steps, newStep(s.Node, width, box))
 	}
-	return c, nil
+	return c, c.checkFiles()
 }
+
+func (c *Caller) checkFiles() error {
+	switch err := c.opts.Files.Check(); {
+	case err != nil:
+		return err
+	case c.opts.Out != "":
+		return c.out().Check()
+	case bulk.In(c.function.Type.Result):
+		return fault.Invalid("%s returns files: name a folder for them with --out", c.function.Name)
+	}
+	return nil
+}
+
+func (c *Caller) out() bulk.Out { return bulk.Out{Dir: c.opts.Out, Filter: c.opts.Files} }
 
 func (b *Bundle) services() (all []policy.Service) {
 	for _, f := range b.Functions {
@@ -116,17 +147,32 @@ func (c *Caller) Close() {
 	for _, s := range c.steps {
 		s.sandbox.close()
 	}
+	c.host.close()
+	c.flushLog()
 }
 
 // Call runs the function on a JSON object of its parameters. There is a receipt,
 // whatever the error, unless the call was turned away before its first step.
 func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.Receipt, error) {
 	defer c.flushLog()
-	input, err := value.Parser{}.Parse(ctx, c.function.Input, json)
+	this := c.newCall()
+	defer this.close()
+	result, r, err := c.execute(ctx, this, json)
+	if err == nil {
+		result, err = c.out().Deliver(ctx, c.function.Type.Result, result)
+	}
+	return result, r, err
+}
+
+func (c *Caller) newCall() *call { return &call{app: c.app, log: c.log, filter: c.opts.Files} }
+
+// execute runs the steps. The files in its result last until this is closed.
+func (c *Caller) execute(ctx context.Context, this *call, json []byte) (value.Value, *receipt.Receipt, error) {
+	input, err := value.Parser{Bulk: this.admit(c.function.Func)}.Parse(ctx, c.function.Input, json)
 	if err != nil {
 		return nil, nil, c.turnAway(ctx, fault.Invalid("input: %w", err))
 	}
-	runs, err := c.begin(ctx)
+	runs, err := c.begin(ctx, this)
 	if err != nil {
 		return nil, nil, c.turnAway(ctx, err)
 	}
@@ -161,14 +207,17 @@ func (c *Caller) classify(err error, outcomes []engine.Outcome) error {
 }
 
 // begin does all that comes before the first step, for every step.
-func (c *Caller) begin(ctx context.Context) ([]*stepRun, error) {
+func (c *Caller) begin(ctx context.Context, this *call) ([]*stepRun, error) {
 	if err := c.endorsed.Recheck(); err != nil {
 		return nil, err
 	}
 	runs := make([]*stepRun, len(c.steps))
 	one := func(i int) (err error) {
-		if runs[i], err = c.steps[i].begin(ctx, c.network, c.log); err == nil {
+		if runs[i], err = c.steps[i].begin(ctx, this, c.network); err == nil {
 			return nil
+		}
+		if box, ok := c.steps[i].sandbox.(*vmSandbox); ok && box.typed != nil {
+			return err // the caller knows of no step
 		}
 		if fault.CauseOf(err) == fault.Seal || errors.Is(err, fault.ErrInvalid) {
 			return fault.Refused("step %q: %s", c.steps[i].Name, err.Error())

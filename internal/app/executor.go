@@ -1,19 +1,17 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/value"
 	"example.com/cordon/internal/wasm/client"
 )
-
-func (a *App) newSandbox(b *Bundle, n *contract.Node, resident bool) sandbox {
-	return &wasmSandbox{app: a, task: n.Task, binary: b.content.Blob(n.Task.Wasm), resident: resident}
-}
 
 // A wasmSandbox is a step's executors. A resident one keeps an executor sealed
 // and waiting; any other holds processes and descriptors only while it runs.
@@ -45,7 +43,9 @@ func (w *wasmSandbox) acquire(ctx context.Context) (*client.Pool, error) {
 		if w.resident {
 			prepare = client.Start
 		}
-		if w.pool, err = prepare(ctx, cfg, w.task, func() ([]byte, error) { return w.binary, nil }); err != nil {
+		task := w.task
+		task.Limits.MaxOutput = min(task.Limits.MaxOutput, value.MaxSize) // only files may be larger
+		if w.pool, err = prepare(ctx, cfg, task, func() ([]byte, error) { return w.binary, nil }); err != nil {
 			return nil, err
 		}
 	}
@@ -59,7 +59,7 @@ func (w *wasmSandbox) release() {
 	w.running--
 }
 
-func (w *wasmSandbox) prepare(ctx context.Context) error {
+func (w *wasmSandbox) prepare(ctx context.Context, _ *call) error {
 	w.mu.Lock()
 	done := w.compiled && !w.resident
 	w.mu.Unlock()
@@ -85,14 +85,32 @@ func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certif
 		return nil, nil, err
 	}
 	defer w.release()
-	return pool.Run(ctx, client.Call{Args: j.args, Env: j.gate.Env(), HTTP: j.gate, Log: j.log})
+	use := client.Call{Args: j.args, Env: j.gate.Env(), HTTP: j.gate, Log: j.log}
+	if !bulk.In(w.task.Type.Input()) && !bulk.In(w.task.Type.Result) {
+		return pool.Run(ctx, use)
+	}
+	files := &bulk.Stream{Next: j.gate, Scratch: j.call.folder, Written: j.written, Limit: w.task.Limits.MaxOutput}
+	use.HTTP, use.Args = files, make([]value.Value, len(j.args))
+	for i, param := range w.task.Type.Params {
+		if use.Args[i], err = bulk.Rename(ctx, param.Type, j.args[i], files.Offer); err != nil {
+			return nil, nil, err
+		}
+	}
+	result, certificate, err := pool.Run(ctx, use)
+	if err = cmp.Or(files.Err(), err); err != nil {
+		return nil, certificate, err
+	}
+	if result, err = bulk.Rename(ctx, w.task.Type.Result, result, files.Resolve); err != nil {
+		err = fault.BadResult.Errorf("the task's result: %w", err)
+	}
+	return result, certificate, err
 }
 
 // settle replaces a killed executor now, so that the next call's start does
 // not depend on how this one went.
 func (w *wasmSandbox) settle(ctx context.Context) {
 	if w.resident {
-		_ = w.prepare(ctx) // the next call's prepare reports a lasting failure
+		_ = w.prepare(ctx, nil) // the next call's prepare reports a lasting failure
 		return
 	}
 	w.mu.Lock()

@@ -29,8 +29,7 @@ func (l *logger) notice(format string, args ...any) {
 	l.line("cordon:", text.Escape(fmt.Sprintf(format, args...)))
 }
 
-// What one step may show in one call. Lines are cut so that none can wrap far
-// enough to hide its label.
+// What one step may show in one call. A longer line is split.
 const (
 	maxLogBytes = 64 << 10
 	maxLogLines = 1_000

@@ -14,7 +14,7 @@ import (
 // A sandbox runs the task of one step. No two steps share one.
 type sandbox interface {
 	// prepare does what can be done before the first step. It is cheap to repeat.
-	prepare(ctx context.Context) error
+	prepare(ctx context.Context, c *call) error
 	run(ctx context.Context, job job) (value.Value, *seal.Certificate, error)
 	// settle follows the step, within its grace.
 	settle(ctx context.Context)
@@ -23,9 +23,11 @@ type sandbox interface {
 
 // A job is one use of a task.
 type job struct {
-	args []value.Value
-	gate *egress.Gate
-	log  io.Writer
+	args    []value.Value
+	gate    *egress.Gate
+	log     io.Writer
+	call    *call
+	written *atomic.Int64 // bytes of files that the step has made
 }
 
 // A step is what a Caller keeps of a step between calls.
@@ -52,6 +54,8 @@ func (s *step) egressLimits() egress.Limits {
 // A stepRun is a step in one call. It is the engine's Task.
 type stepRun struct {
 	*step
+	call        *call
+	written     atomic.Int64
 	gate        *egress.Gate
 	log         taskLog
 	denials     map[egress.Denial]bool
@@ -59,15 +63,15 @@ type stepRun struct {
 	usage       egress.Usage
 }
 
-func (s *step) begin(ctx context.Context, network *egress.Network, log *logger) (*stepRun, error) {
+func (s *step) begin(ctx context.Context, c *call, network *egress.Network) (*stepRun, error) {
 	plan, err := network.Prepare(ctx, s.rules)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.sandbox.prepare(ctx); err != nil {
+	if err := s.sandbox.prepare(ctx, c); err != nil {
 		return nil, err
 	}
-	r := &stepRun{step: s, log: taskLog{to: log, step: s.Name}}
+	r := &stepRun{step: s, call: c, log: taskLog{to: c.log, step: s.Name}}
 	r.gate = plan.Open(s.egressLimits(), r.denied)
 	return r, nil
 }
@@ -91,7 +95,7 @@ func (r *stepRun) denied(d egress.Denial) {
 func (r *stepRun) Width() int { return r.width }
 
 func (r *stepRun) Call(ctx context.Context, args []value.Value) (value.Value, error) {
-	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: &r.log})
+	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: &r.log, call: r.call, written: &r.written})
 	r.certificate.CompareAndSwap(nil, certificate)
 	return result, err
 }

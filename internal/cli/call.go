@@ -1,14 +1,18 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
@@ -20,6 +24,7 @@ import (
 type callFlags struct {
 	app.CallOptions
 	input   string
+	files   []string
 	receipt receiptFlags
 }
 
@@ -44,9 +49,18 @@ func callCommand() *cobra.Command {
 	flags.DurationVar(&f.Deadline, "deadline", 0, "refuse unless every step's limit and grace fit in `TIME`")
 	flags.StringVar(&f.Timing, "timing", "padded", "`MODE`: padded, full (if you call in a loop) or open (no padding)")
 	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
+	flags.StringArrayVar(&f.files, "file", nil, "give a parameter of type file or dir: `NAME=PATH`")
+	addFileFlags(flags, &f.CallOptions)
 	addEgressFlags(flags, &f.Egress)
+	addVMFlags(flags, &f.VM)
 	f.receipt.add(flags)
 	return cmd
+}
+
+func addFileFlags(flags *pflag.FlagSet, opts *app.CallOptions) {
+	flags.StringVar(&opts.Out, "out", "", "deliver the result's files to `DIR`, overwriting nothing")
+	flags.StringArrayVar(&opts.Files.Include, "include", nil, "let in a path that looks like a secret: `PATTERN`")
+	flags.StringArrayVar(&opts.Files.Exclude, "exclude", nil, "leave paths out of folders: `PATTERN`")
 }
 
 func addEgressFlags(flags *pflag.FlagSet, cfg *egress.Config) {
@@ -73,14 +87,38 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 	if err != nil {
 		return err
 	}
+	if input, err = withFiles(input, f.files, caller.Type()); err != nil {
+		return err
+	}
 	result, r, err := caller.Call(ctx, input)
 	unsaved := f.receipt.write(r) // first, since a closed stdout ends the process
 	if err == nil {
 		err = text.WriteJSON(os.Stdout, result)
-	} else if f.input == "" && errors.Is(err, fault.ErrInvalid) {
+	} else if f.input == "" && f.files == nil && errors.Is(err, fault.ErrInvalid) {
 		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
 	}
 	return errors.Join(err, unsaved)
+}
+
+// withFiles adds each NAME=PATH to the JSON object in input.
+func withFiles(input []byte, files []string, t value.Func) ([]byte, error) {
+	for _, file := range files {
+		name, path, ok := strings.Cut(file, "=")
+		params := t.Input()
+		if i := params.Index(name); !ok || i < 0 || !bulk.In(params.Fields[i].Type) {
+			return nil, fault.Invalid("--file %s: write NAME=PATH, for a parameter of type file or dir%s", file, text.Suggest(name, params.Names()))
+		}
+		rest, isObject := bytes.CutPrefix(bytes.TrimSpace(input), []byte("{"))
+		member, err := json.Marshal(map[string]string{name: path})
+		if err != nil || !isObject {
+			return nil, fault.Invalid("the input must be a JSON object")
+		}
+		if member[len(member)-1] = ','; bytes.HasPrefix(bytes.TrimSpace(rest), []byte("}")) {
+			member = member[:len(member)-1]
+		}
+		input = append(member, rest...)
+	}
+	return input, nil
 }
 
 func readInput(path string) (input []byte, err error) {

@@ -26,29 +26,54 @@ const (
 
 // Main runs a command line and returns its exit code.
 func Main(args []string) int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := untilSignalled()
 	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	root := newRoot()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
-	failure, ran := errors.AsType[actionError](err)
-	if !ran {
-		fmt.Fprintf(os.Stderr, "cordon: %s\nSee %s --help.\n", text.EscapeLines(err.Error()), cmd.CommandPath())
-		return exitUsage
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
 	}
-	complain(failure.error)
+	failure, ran := errors.AsType[actionError](err)
+	if ran {
+		complain(failure.error)
+	} else {
+		fmt.Fprintf(os.Stderr, "cordon: %s\nSee %s --help.\n", text.EscapeLines(err.Error()), cmd.CommandPath())
+	}
 	switch {
+	case cmd.Annotations[passesExit] != "":
+		return runExitCode(ctx, err)
 	case errors.Is(err, fault.ErrRefused):
 		return exitRefused
-	case errors.Is(err, fault.ErrInvalid):
+	case !ran || errors.Is(err, fault.ErrInvalid):
 		return exitUsage
 	default:
 		return exitFailed
 	}
+}
+
+// A signalError is the cause of a context that a signal ended.
+type signalError syscall.Signal
+
+func (s signalError) Error() string { return syscall.Signal(s).String() }
+
+// untilSignalled returns a context that the first signal ends. A second ends the process at once.
+func untilSignalled() (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case s := <-signals:
+			cancel(signalError(s.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
 }
 
 // complain shows each of the errors joined in err on a line of its own. A line
@@ -74,7 +99,8 @@ Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand())
+	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand(),
+		runCommand(), imageCommand(), dataCommand(), doctorCommand(), pruneCommand())
 	return root
 }
 
@@ -88,6 +114,9 @@ func action(do func(ctx context.Context, a *app.App, args []string) error) func(
 	return func(cmd *cobra.Command, args []string) error {
 		a, err := app.New(app.Config{Log: os.Stderr})
 		if err == nil {
+			if cmd.Name() != "prune" { // which sweeps aloud
+				_, _ = a.Sweep()
+			}
 			err = do(cmd.Context(), a, args)
 		}
 		if err != nil {

@@ -3,6 +3,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -101,16 +102,41 @@ func steps(b *strings.Builder, f *flow.Function) {
 	b.WriteString("\n  Steps, in order, and their limits:\n")
 	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
 	for _, step := range f.Order {
-		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, step.Task.Kind, Limits(step))
+		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, Kind(step.Task), Limits(step))
 	}
 	table.Flush()
+	for _, image := range Images(f) {
+		fmt.Fprintf(b, "  Needs the image %s\n", image)
+	}
 	fmt.Fprintf(b, "  %s\n", Waiting(f))
+}
+
+// Kind says how a task runs.
+func Kind(t contract.Task) string {
+	if t.Kind == contract.VM {
+		return fmt.Sprintf("VM, tier %d", t.Tier)
+	}
+	return string(t.Kind)
+}
+
+// Images returns the images that f's steps need, sorted. None is in the bundle.
+func Images(f *flow.Function) (images []string) {
+	for _, step := range f.Order {
+		if step.Task.Image != "" {
+			images = append(images, step.Task.Image)
+		}
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
 }
 
 // Limits says what a step may use.
 func Limits(step flow.Step) string {
 	l := step.Task.Limits
 	s := fmt.Sprintf("%v, %s of memory, %s of output, ", l.Timeout, text.Size(l.Memory), text.Size(l.MaxOutput))
+	if step.Task.Kind == contract.VM {
+		s += fmt.Sprintf("%s, %s of disk, ", text.Count(step.Task.CPUs, "CPU"), text.Size(step.Task.Disk))
+	}
 	if len(step.Services) == 0 {
 		s += "no network"
 	} else {

@@ -13,12 +13,17 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// Endorsed is the proof that the caller endorsed a contract. Only Check makes one.
+// Endorsed is the proof that the caller endorsed a contract. Only Check and Typed make one.
 type Endorsed struct {
 	analysis *flow.Analysis
 	store    *Store
 	record   []byte
+	typed    bool
 }
+
+// Typed endorses the contract that cordon run made of the caller's own command
+// line. It must never be given one that came from a bundle.
+func Typed(a *flow.Analysis) *Endorsed { return &Endorsed{analysis: a, typed: true} }
 
 // Analysis returns the contract that was endorsed.
 func (e *Endorsed) Analysis() *flow.Analysis { return e.analysis }
@@ -26,6 +31,9 @@ func (e *Endorsed) Analysis() *flow.Analysis { return e.analysis }
 // Recheck refuses if the endorsement has since been revoked or damaged. It is
 // cheap enough to precede every call.
 func (e *Endorsed) Recheck() error {
+	if e != nil && e.typed {
+		return nil
+	}
 	if e == nil || e.store == nil {
 		return fault.Refused("the contract is not endorsed")
 	}
@@ -50,7 +58,7 @@ func (s *Store) Check(a *flow.Analysis) (*Endorsed, error) {
 	case err != nil:
 		return nil, err
 	case e.Active():
-		return &Endorsed{a, s, data}, nil
+		return &Endorsed{analysis: a, store: s, record: data}, nil
 	case data != nil:
 		return nil, fault.Refused("%s (%s) is not endorsed: you revoked it on %s", name, identity.Short(), e.Revoked.Format(time.DateOnly))
 	}

@@ -1,0 +1,50 @@
+package app
+
+import (
+	"os"
+	"path/filepath"
+	"sync"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/store"
+)
+
+// A call holds what the steps of one call have on the host: scratch space and
+// verified disks. No task can sense any of it but what it is given.
+type call struct {
+	app    *App
+	log    *logger
+	filter bulk.Filter
+	disks  disks
+
+	mu      sync.Mutex
+	scratch *store.Scratch // made on first use
+}
+
+func (a *App) scratchDir() string { return filepath.Join(a.cache.Dir(), "scratch") }
+
+// Sweep removes the scratch files of runs that were killed, and counts those runs.
+func (a *App) Sweep() (int, error) { return store.Sweep(a.scratchDir()) }
+
+// folder makes a new folder, which lasts until the call is closed.
+func (c *call) folder() (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.scratch == nil {
+		_, _ = c.app.Sweep() // what is left stays for prune to report
+		var err error
+		if c.scratch, err = store.NewScratch(c.app.scratchDir()); err != nil {
+			return "", err
+		}
+	}
+	return os.MkdirTemp(c.scratch.Dir, "")
+}
+
+func (c *call) close() {
+	c.disks.close(c.log)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.scratch != nil {
+		_ = c.scratch.Close() // or the next Sweep will
+	}
+}

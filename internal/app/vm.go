@@ -1,0 +1,195 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/value"
+	"example.com/cordon/internal/vm"
+	"example.com/cordon/internal/vm/disk"
+	"example.com/cordon/internal/vm/machine"
+)
+
+// A vmSandbox runs a step's command, in a fresh VM each time.
+type vmSandbox struct {
+	*contract.Node
+	host  *hypervisor
+	files []byte   // the task's folder, as a tar
+	typed *command // set for cordon run
+}
+
+func (s *vmSandbox) hardware(c *call) machine.Hardware {
+	return machine.Hardware{Tier: s.Task.Tier, Stream: s.Task.Tier.Allows(policy.Wants{Stream: true}) == nil,
+		Memory: s.Task.Limits.Memory, CPUs: s.Task.CPUs, DataDisks: c.disks.dataDisks(s.Node)}
+}
+
+func (s *vmSandbox) prepare(ctx context.Context, c *call) error {
+	if s.Task.Tier.Quarantined() {
+		return fault.Refused("this release has no quarantine, so it cannot run tier %d", s.Task.Tier)
+	}
+	var group errgroup.Group
+	group.Go(func() error {
+		_, err := c.root(ctx, s.Task.ImageDigest())
+		return err
+	})
+	_, err := s.host.plan(ctx, s.hardware(c))
+	if problem := group.Wait(); problem != nil {
+		return problem
+	}
+	return err
+}
+
+func (s *vmSandbox) settle(context.Context) {}
+func (s *vmSandbox) close()                 {}
+
+func (s *vmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certificate, error) {
+	hardware := s.hardware(j.call)
+	plan, err := s.host.plan(ctx, hardware)
+	if err != nil {
+		return nil, nil, err
+	}
+	work, err := s.job(ctx, j)
+	if err != nil {
+		return nil, nil, err
+	}
+	if s.typed != nil {
+		return s.typed.run(ctx, plan, hardware, work, j)
+	}
+	done, err := vm.Run(ctx, plan, hardware.Stream, work)
+	if err == nil && done.Exit != 0 {
+		err = exitError(done)
+	}
+	if err != nil {
+		return nil, done.Certificate, err
+	}
+	result, err := s.result(ctx, work.OutDir)
+	if err != nil {
+		return nil, done.Certificate, fault.BadResult.Errorf("/out/result.json: %w", err)
+	}
+	return result, done.Certificate, nil
+}
+
+// exitError says why a command failed, as far as its guest knows.
+func exitError(done vm.Result) error {
+	switch {
+	case done.OutOfMemory:
+		return fault.Memory.Errorf("its command ran out of memory, and exited with status %d", done.Exit)
+	case done.DiskFull:
+		return fault.Cap.Errorf("its command filled its disk, and exited with status %d", done.Exit)
+	default:
+		return fault.Exit.Errorf("its command exited with status %d", done.Exit)
+	}
+}
+
+func (s *vmSandbox) job(ctx context.Context, j job) (vm.Job, error) {
+	root, err := j.call.root(ctx, s.Task.ImageDigest())
+	if err != nil {
+		return vm.Job{}, err
+	}
+	work := vm.Job{
+		Root: root.File, Filter: j.call.filter, Disk: s.Task.Disk, MaxOutput: s.Task.Limits.MaxOutput,
+		Command: s.Task.Command, Env: slices.Concat(root.Config.Env, j.gate.Env()), User: root.Config.User, Dir: root.Config.Dir,
+		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice,
+	}
+	if s.files != nil {
+		work.Inputs, work.Dir = []disk.Source{{At: "task", Tar: s.files}}, "/task"
+	}
+	dir, err := j.call.folder()
+	if err != nil {
+		return vm.Job{}, err
+	}
+	work.Scratch = filepath.Join(dir, "disks")
+	if s.Task.Type.Result != nil {
+		work.OutDir = filepath.Join(dir, "out")
+	}
+	if err := errors.Join(os.Mkdir(work.Scratch, 0o700), os.Mkdir(filepath.Join(dir, "out"), 0o700)); err != nil {
+		return vm.Job{}, err
+	}
+	return work, s.addArguments(ctx, &work, j)
+}
+
+var jsonPathToFile = strings.NewReplacer(".", "/", "[", "/", "]", "")
+
+// addArguments puts each file and dir under /in, at its place in the arguments,
+// and the arguments in /in/args.json.
+func (s *vmSandbox) addArguments(ctx context.Context, work *vm.Job, j job) error {
+	params := s.Task.Type.Input()
+	args, err := bulk.Rename(ctx, params, value.NewRecord(params.Fields, j.args), func(_ value.Kind, at, handle string) (string, error) {
+		source := disk.Source{At: "in/" + jsonPathToFile.Replace(at)}
+		if s.typed != nil {
+			source.At = "in/" + s.typed.names[at]
+		}
+		if name, isData := strings.CutPrefix(handle, dataPrefix); isData {
+			source.Mountpoint = true
+			work.Data = append(work.Data, vm.Mount{At: source.At, File: j.call.disks.data[name].File})
+		} else {
+			source.Handle = bulk.Handle(handle)
+		}
+		work.Inputs = append(work.Inputs, source)
+		return "/" + source.At, nil
+	})
+	if s.typed == nil {
+		work.Inputs = append(work.Inputs, disk.Source{At: "in/args.json", Data: args})
+	}
+	return err
+}
+
+// result reads what the task left in out, whose links all stay inside it.
+func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error) {
+	t := s.Task.Type.Result
+	if t == nil {
+		return value.Null, nil
+	}
+	data := []byte(`"/out"`)
+	if t.Kind != value.Dir {
+		file, err := inOutput(out, value.File, "result.json")
+		if err != nil {
+			return nil, errors.New("the task did not write it")
+		}
+		f, err := os.Open(file)
+		if err != nil {
+			return nil, err
+		}
+		defer f.Close()
+		if data, err = text.Read("it", f, value.MaxSize); err != nil {
+			return nil, err
+		}
+	}
+	return value.Parser{Bulk: func(kind value.Kind, _, name string) (string, error) {
+		found, err := inOutput(out, kind, name)
+		return string(bulk.Made(found)), err
+	}}.Parse(ctx, t, data)
+}
+
+// inOutput finds on the host the file or dir that a guest names under /out.
+func inOutput(out string, kind value.Kind, name string) (string, error) {
+	missing := fmt.Errorf("%.100q is not a %s under /out", name, kind)
+	if !path.IsAbs(name) {
+		name = "/out/" + name
+	}
+	within, ok := strings.CutPrefix(path.Clean(name)+"/", "/out/")
+	root, err := os.OpenRoot(out)
+	if !ok || err != nil {
+		return "", missing
+	}
+	defer root.Close()
+	within = path.Clean(within)
+	if info, err := root.Stat(within); err != nil || info.IsDir() != (kind == value.Dir) {
+		return "", missing
+	}
+	return filepath.Join(out, within), nil
+}

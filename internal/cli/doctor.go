@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/text"
+)
+
+func doctorCommand() *cobra.Command {
+	var opts app.VMOptions
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Say what works on this machine, and how to mend what does not",
+		Long:  "Runs a real task and a real VM. Exits 1 if either cannot run.",
+		Args:  arguments(0, 0),
+		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
+			checks, works := a.Doctor(ctx, opts)
+			for _, check := range checks {
+				state := "ok"
+				if !check.OK {
+					state = "NO"
+				}
+				fmt.Printf("%s  %s: %s\n", state, check.Name, text.Escape(check.Detail))
+				if check.Fix != "" {
+					fmt.Printf("      to mend it: %s\n", text.Escape(check.Fix))
+				}
+			}
+			if !works {
+				return exitStatus(exitFailed)
+			}
+			return nil
+		}),
+	}
+	addVMFlags(cmd.Flags(), &opts)
+	return cmd
+}
+
+func pruneCommand() *cobra.Command {
+	var opts app.PruneOptions
+	cmd := &cobra.Command{
+		Use:   "prune",
+		Short: "Remove what killed runs left behind",
+		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.",
+		Args:  arguments(0, 0),
+		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
+			return a.Prune(ctx, opts)
+		}),
+	}
+	cmd.Flags().BoolVar(&opts.Cache, "cache", false, "also empty the cache of compiled code, root disks, kernels and templates")
+	return cmd
+}

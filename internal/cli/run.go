@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/terminal"
 	"example.com/cordon/internal/text"
 )
 
@@ -83,13 +85,28 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 	if f.interactive || !isTerminal(os.Stdin) {
 		f.Stdin = os.Stdin
 	}
-	f.Stdout, f.Stderr = os.Stdout, os.Stderr
+	stdout, stderr := guarded(os.Stdout), guarded(os.Stderr)
+	f.Stdout, f.Stderr = stdout, stderr
 	status, r, err := a.Run(ctx, f.RunOptions)
+	stdout.Close()
+	stderr.Close()
 	if err = errors.Join(err, f.receipt.write(r)); err != nil || status == 0 {
 		return err
 	}
 	return exitStatus(status)
 }
+
+// guarded passes a guest's bytes to a pipe or file as they are, and to a terminal as text.
+func guarded(f *os.File) io.WriteCloser {
+	if isTerminal(f) {
+		return terminal.Plain(f)
+	}
+	return unclosed{f}
+}
+
+type unclosed struct{ io.Writer }
+
+func (unclosed) Close() error { return nil }
 
 // An exitStatus is the error of a command that has said all there is to say.
 type exitStatus int

@@ -4,4 +4,4 @@ package e2e
 
 import "testing"
 
-func TestSlowScripts(t *testing.T) { runScripts(t, "testdata/full") }
+func TestFullScripts(t *testing.T) { runScripts(t, "testdata/full") }

@@ -9,5 +9,12 @@ import (
 func Bin(tb testing.TB) string {
 	tb.Helper()
 	Executor(tb)
-	return filepath.Dir(build(tb, "example.com/cordon/cmd/cordon", "cordon", "CGO_ENABLED=0"))
+	Guest(tb, "cordon-guest")
+	return filepath.Dir(build(tb, "example.com/cordon/cmd/cordon", "cordon"))
+}
+
+// Guest returns the path of one of Cordon's programs that run inside a VM, up to date.
+func Guest(tb testing.TB, name string) string {
+	tb.Helper()
+	return build(tb, "example.com/cordon/cmd/"+name, name, "CGO_ENABLED=0", "GOOS=linux", "GOARCH=amd64")
 }

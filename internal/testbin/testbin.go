@@ -73,7 +73,7 @@ func build(tb testing.TB, pkg, name string, env ...string) string {
 			return nil, err
 		}
 		defer lock.Close()
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, pkg)
+		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", path, pkg)
 		cmd.Env = append(append(cmd.Env, environment...), env...)
 		return cmd.CombinedOutput()
 	}))

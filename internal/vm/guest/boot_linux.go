@@ -32,7 +32,7 @@ func boot() error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
 	unix.Umask(0)
 	defer unix.Umask(0o022)
-	for _, step := range []func() error{mountKernel, loadModules, makeSkeleton, stage, nameHost, raiseLimits} {
+	for _, step := range []func() error{mountKernel, loadModules, makeSkeleton, stage, nameHost, raiseLimits, primeRandom} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -159,14 +159,22 @@ func freshen(job *wire.Job) error {
 	if err := unix.ClockSettime(unix.CLOCK_REALTIME, &now); err != nil {
 		return wrap("set", "the clock", err)
 	}
+	return reseed(job.Seed)
+}
+
+// primeRandom gets the kernel's work on a first seed done before the template.
+// This seed is no secret: no command runs until freshen has added the host's.
+func primeRandom() error { return reseed([32]byte{}) }
+
+func reseed(seed [32]byte) error {
 	fd, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return wrap("open", "/dev/urandom", err)
 	}
 	defer unix.Close(fd)
 	// struct rand_pool_info: the bits of entropy, the count of bytes, the bytes.
-	pool := binary.NativeEndian.AppendUint32(nil, uint32(8*len(job.Seed)))
-	pool = append(binary.NativeEndian.AppendUint32(pool, uint32(len(job.Seed))), job.Seed[:]...)
+	pool := binary.NativeEndian.AppendUint32(nil, uint32(8*len(seed)))
+	pool = append(binary.NativeEndian.AppendUint32(pool, uint32(len(seed))), seed[:]...)
 	for _, request := range []uintptr{unix.RNDADDENTROPY, unix.RNDRESEEDCRNG} {
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(&pool[0]))); errno != 0 {
 			return wrap("reseed", "/dev/urandom", errno)

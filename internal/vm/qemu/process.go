@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,8 +25,9 @@ import (
 
 // A process is QEMU in its jail.
 type process struct {
-	qemu  *os.Process
+	pid   int
 	stdio []seal.FileID
+	kill  func() error // returns once QEMU is gone; it may be repeated
 
 	done chan struct{} // closed once it has exited
 	err  error         // why, if not cleanly; read after done
@@ -83,13 +85,19 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 	var child struct {
 		PID int `json:"child-pid"`
 	}
-	if err = json.NewDecoder(info).Decode(&child); err == nil {
-		p.qemu, err = os.FindProcess(child.PID)
-	}
-	if err != nil {
+	if err := json.NewDecoder(info).Decode(&child); err != nil {
 		<-p.done
 		return nil, fmt.Errorf("the jail did not start (see cordon doctor): %w", cmp.Or(p.err, err))
 	}
+	qemu, _ := os.FindProcess(child.PID) // which cannot fail on Unix
+	p.pid = child.PID
+	p.kill = sync.OnceValue(func() error {
+		if err := qemu.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return fmt.Errorf("killing QEMU: %w", err)
+		}
+		<-p.done // bubblewrap reaps it, and then exits
+		return qemu.Release()
+	})
 	return p, nil
 }
 
@@ -102,13 +110,4 @@ func await(cmd *exec.Cmd, log io.Reader) error {
 		return fmt.Errorf("%s (%w)", text.Escape(words), err)
 	}
 	return err
-}
-
-// kill returns once QEMU is gone. Bubblewrap reaps it, and then exits.
-func (p *process) kill() error {
-	if err := p.qemu.Kill(); err != nil && !errors.Is(err, os.ErrProcessDone) {
-		return fmt.Errorf("killing QEMU: %w", err)
-	}
-	<-p.done
-	return nil
 }

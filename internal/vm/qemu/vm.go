@@ -100,7 +100,7 @@ func (m *vm) fail(reason error) {
 		m.failure = reason
 	}
 	m.mu.Unlock()
-	_ = m.process.kill() // Destroy tries again, and reports
+	_ = m.process.kill() // Destroy reports the error
 }
 
 // Measure destroys a machine that it refuses.
@@ -126,7 +126,7 @@ func (m *vm) evidence(ctx context.Context) (found seal.QEMUEvidence, err error) 
 	defer cancel()
 	var reading sync.WaitGroup
 	var unread error
-	reading.Go(func() { found, unread = inspect(m.process.qemu.Pid, m.want.Template == "") })
+	reading.Go(func() { found, unread = inspect(m.process.pid, m.want.Template == "") })
 	names := seal.QEMUQueries()
 	var commands []command
 	for _, name := range names {
@@ -143,7 +143,7 @@ func (m *vm) evidence(ctx context.Context) (found seal.QEMUEvidence, err error) 
 
 // Start holds the only "cont" in this package.
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
-	if !certificate.Covers(m.process.qemu.Pid) || !m.certificate.CompareAndSwap(certificate, nil) {
+	if !certificate.Covers(m.process.pid) || !m.certificate.CompareAndSwap(certificate, nil) {
 		return nil, fault.Seal.Errorf("%w", fault.Refused("a VM starts only once, and only with its own certificate"))
 	}
 	ctx, cancel := patiently(ctx)

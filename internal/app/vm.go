@@ -134,12 +134,11 @@ func (s *vmSandbox) addArguments(ctx context.Context, work *vm.Job, j job) error
 			source.At = "in/" + s.typed.names[at]
 		}
 		if name, isData := strings.CutPrefix(handle, dataPrefix); isData {
-			source.Mountpoint = true
 			work.Data = append(work.Data, vm.Mount{At: source.At, File: j.call.disks.data[name].File})
 		} else {
 			source.Handle = bulk.Handle(handle)
+			work.Inputs = append(work.Inputs, source)
 		}
-		work.Inputs = append(work.Inputs, source)
 		return "/" + source.At, nil
 	})
 	if s.typed == nil {

@@ -5,11 +5,13 @@
 package vm
 
 import (
+	"context"
 	"io"
 	"time"
 
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/terminal"
 	"example.com/cordon/internal/vm/disk"
 	"example.com/cordon/internal/vm/machine"
 )
@@ -21,8 +23,16 @@ type Job struct {
 	Filter bulk.Filter   // which of the caller's files Inputs let in
 	Data   []Mount       // as many as the plan has data disks
 
+	// Work is a folder that the command sees as its own, at /work, which is
+	// then the default Dir. The folder itself is never written.
+	Work bulk.Handle
+	// Egress is the command's only way out. It needs the stream.
+	Egress Egress
+	// Sinkhole has the guest answer and record network attempts itself.
+	Sinkhole bool
+
 	Disk int64 // the room for all that the command writes
-	// MaxOutput caps the files in /out and, where there is no stream, stdout
+	// MaxOutput caps the files in /out, the changes to /work and, where there is no stream, stdout
 	// and stderr together.
 	MaxOutput int64
 
@@ -37,13 +47,37 @@ type Job struct {
 	// written once the machine is off. A blocked Write is abandoned if the
 	// context ends.
 	Stdout, Stderr io.Writer
+	// Terminal gives the command one, whose output all goes to Stdout. It
+	// needs the stream.
+	Terminal *Terminal
 
 	Scratch string // an empty folder for disks, which Run leaves empty
 	OutDir  string // where /out is extracted, or "" to leave it
+	// WorkOut is a folder that receives the new and changed files and links
+	// of /work, except those under a .git.
+	WorkOut string
+	// SaveRoot receives a tar of the root as the command left it, if it exits
+	// with 0. The tar is the guest's work, and is not checked.
+	SaveRoot io.Writer
 	// Linger is how long the guest has, once the context ends, to stop the
 	// command and write its output. It can be asked to only over the stream.
 	Linger time.Duration
 	Notice func(format string, args ...any) // may be nil
+}
+
+// An Egress is the host's end of the guest's tunnel.
+type Egress interface {
+	// Guest returns the configuration of the other end, which the command can read.
+	Guest() []byte
+	// Serve answers the guest until ctx or the channel ends. An error before
+	// then means that the guest broke the protocol, and ends the run.
+	Serve(ctx context.Context, channel io.ReadWriteCloser) error
+}
+
+// A Terminal is the size of the command's terminal, at first and from then on.
+type Terminal struct {
+	Size    terminal.Size
+	Resized <-chan terminal.Size // may be nil
 }
 
 // A Mount is a named data disk.
@@ -61,6 +95,9 @@ type Result struct {
 	// Finished is whether the command ended and its output was collected. With
 	// an error, it is true only after lingering.
 	Finished bool
+	// Deleted has the slash paths of the files and links that are gone from
+	// /work, if the job has a WorkOut.
+	Deleted []string
 	// Certificate is set if the machine was sealed, even with an error.
 	Certificate *seal.Certificate
 }

@@ -46,6 +46,13 @@ func New(cfg Config) (*App, error) {
 	return &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}}, nil
 }
 
+// WithLog returns an App that differs only in its log.
+func (a *App) WithLog(w io.Writer) *App {
+	other := *a
+	other.log = &logger{w: w}
+	return &other
+}
+
 func folder(given, variable string, usual func() (string, error)) (string, error) {
 	if dir := cmp.Or(given, os.Getenv(variable)); dir != "" {
 		return filepath.Abs(dir)

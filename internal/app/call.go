@@ -1,9 +1,12 @@
 package app
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"time"
 
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/store"
@@ -19,6 +22,17 @@ type call struct {
 
 	mu      sync.Mutex
 	scratch *store.Scratch // made on first use
+	run     string         // likewise
+}
+
+// id names the run. Names sort by time.
+func (c *call) id() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.run == "" {
+		c.run = strings.Replace(time.Now().UTC().Format("20060102-150405.000-"), ".", "", 1) + strings.ToLower(rand.Text()[:4])
+	}
+	return c.run
 }
 
 func (a *App) scratchDir() string { return filepath.Join(a.cache.Dir(), "scratch") }

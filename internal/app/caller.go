@@ -90,7 +90,7 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 		if s.Task.Kind == contract.VM {
 			box = &vmSandbox{Node: s.Node, host: c.host, files: b.content.Blob(s.Task.Files), typed: typed}
 		}
-		c.steps = append(c.steps, newStep(s.Node, width, box))
+		c.steps = append(c.steps, newStep(s.Node, width, box, typed != nil))
 	}
 	return c, c.checkFiles()
 }
@@ -216,7 +216,7 @@ func (c *Caller) begin(ctx context.Context, this *call) ([]*stepRun, error) {
 		if runs[i], err = c.steps[i].begin(ctx, this, c.network); err == nil {
 			return nil
 		}
-		if box, ok := c.steps[i].sandbox.(*vmSandbox); ok && box.typed != nil {
+		if c.steps[i].typed {
 			return err // the caller knows of no step
 		}
 		if fault.CauseOf(err) == fault.Seal || errors.Is(err, fault.ErrInvalid) {

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,46 +8,59 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"example.com/cordon/internal/bulk"
-	"example.com/cordon/internal/bundle"
-	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/receipt"
-	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/trust"
 	"example.com/cordon/internal/value"
 	"example.com/cordon/internal/vm"
-	"example.com/cordon/internal/vm/machine"
+	"example.com/cordon/internal/vm/image"
+	"example.com/cordon/internal/worktree"
 )
 
 // RunOptions describe one command in one VM. A zero limit is the default.
 type RunOptions struct {
 	CallOptions
-	Command []string
-	Image   string   // a name, reference or archive; "" for the base image
-	Inputs  []string // [NAME=]PATH
-	Env     []string // NAME=VALUE
-	Tier    *int
+	Command    []string
+	Image      string   // a name, reference or archive; "" for the base image
+	Inputs     []string // [NAME=]PATH
+	Env        []string // NAME=VALUE
+	AllowHosts []string // a host, *.host or service URL
+	Tier       *int     // by default 0, or 1 with AllowHosts
+	Work       string   // a folder to work on a copy of
+	SaveImage  string   // a name to keep the root under, if the command succeeds
 
-	Memory, Disk int64
-	CPUs         int
-	Timeout      time.Duration // 0 for none
+	Memory, Disk, MaxRequests int64
+	CPUs                      int
+	Timeout                   time.Duration // 0 for none
 
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	Terminal       *vm.Terminal
 }
 
 // ErrTimedOut is in the error of a run that passed its time limit.
 var ErrTimedOut = errors.New("timed out")
 
+// A command is what cordon run adds to a VM step: the caller's own streams,
+// names and folders, and what became of them.
+type command struct {
+	RunOptions
+	names map[string]string // under /in, by parameter
+	stage *worktree.Stage
+	root  *os.File // gets the root's tar, for SaveImage
+
+	job  vm.Job
+	done vm.Result
+	err  error
+}
+
 // Run makes a one-step contract of a command, which asking for it endorses, and
 // calls it. It returns the command's exit status, unless there is an error.
 func (a *App) Run(ctx context.Context, opts RunOptions) (status int, r *receipt.Receipt, err error) {
-	cmd := &command{RunOptions: opts, names: map[string]string{}, status: -1}
+	cmd := &command{RunOptions: opts, names: map[string]string{}}
 	b, input, err := a.commandBundle(ctx, cmd)
 	if err != nil {
 		return 0, nil, err
@@ -60,127 +72,102 @@ func (a *App) Run(ctx context.Context, opts RunOptions) (status int, r *receipt.
 	defer caller.Close()
 	c := caller.newCall()
 	defer c.close()
+	defer func() { cmd.root.Close() }()
+	if err := cmd.prepare(ctx, c); err != nil {
+		return 0, nil, err
+	}
 	_, r, err = caller.execute(ctx, c, input)
 	switch {
 	case r == nil:
 		return 0, nil, err
 	case r.Steps[0].Cause == fault.Timeout:
 		err = fmt.Errorf("%w after %v", ErrTimedOut, opts.Timeout)
-	case ctx.Err() == nil:
-		err = cmd.err // without the words "step failed"
+	case ctx.Err() == nil && cmd.job.Command != nil:
+		err = cmd.err // without the words "step failed", and nil for a mere exit status
 	}
-	// A command that failed or was stopped has still made its output.
-	if cmd.out != "" {
-		handle, _ := json.Marshal(bulk.Made(cmd.out))
-		_, undelivered := caller.out().Deliver(context.WithoutCancel(ctx), dirType, handle)
-		err = errors.Join(err, undelivered)
+	if cmd.done.Finished { // even a command that failed or was stopped has made something
+		err = errors.Join(err, cmd.collect(context.WithoutCancel(ctx), c, caller.out(), err == nil && cmd.done.Exit == 0))
 	}
-	return cmd.status, r, err
+	return cmd.done.Exit, r, err
 }
 
-var dirType = &value.Type{Kind: value.Dir}
-
-// A command is what cordon run adds to a VM step: the caller's own streams and
-// names, and the exit status.
-type command struct {
-	RunOptions
-	names map[string]string // under /in, by parameter
-
-	status int
-	out    string // where /out is, once it has been collected
-	err    error
+// prepare copies the work folder, and makes room for what will come back.
+func (cmd *command) prepare(ctx context.Context, c *call) error {
+	if cmd.Work == "" && cmd.SaveImage == "" {
+		return nil
+	}
+	dir, err := c.folder()
+	if err != nil {
+		return err
+	}
+	if cmd.SaveImage != "" {
+		if err := image.CheckName(cmd.SaveImage); err != nil {
+			return err
+		}
+		if cmd.root, err = os.Create(filepath.Join(dir, "root.tar")); err != nil {
+			return err
+		}
+		cmd.job.SaveRoot = cmd.root
+	}
+	if cmd.Work != "" {
+		if cmd.job.WorkOut, err = c.folder(); err != nil {
+			return err
+		}
+		cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work"))
+	}
+	return err
 }
 
 // linger is how long a stopped command's guest has to hand over its output.
 const linger = time.Minute
 
-func (cmd *command) run(ctx context.Context, plan machine.Plan, hardware machine.Hardware, work vm.Job, _ job) (value.Value, *seal.Certificate, error) {
-	work.Stdin, work.Stdout, work.Stderr = cmd.Stdin, cmd.Stdout, cmd.Stderr
-	work.Env = append(work.Env, cmd.Env...)
-	if work.OutDir != "" {
-		work.Linger = linger
+// customize adds the command's part to the job of its step.
+func (cmd *command) customize(job *vm.Job) {
+	job.Stdin, job.Stdout, job.Stderr, job.Terminal = cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Terminal
+	job.Env, job.WorkOut, job.SaveRoot = append(job.Env, cmd.Env...), cmd.job.WorkOut, cmd.job.SaveRoot
+	if cmd.stage != nil {
+		job.Work, job.Dir = bulk.Made(cmd.stage.Dir), ""
 	}
-	done, err := vm.Run(ctx, plan, hardware.Stream, work)
-	cmd.status, cmd.err = done.Exit, err
-	if done.Finished {
-		cmd.out = work.OutDir
+	if job.OutDir != "" || job.WorkOut != "" {
+		job.Linger = linger
 	}
-	if err == nil && done.Exit != 0 {
-		err = exitError(done)
-	}
-	return value.Null, done.Certificate, err
+	cmd.job = *job
 }
 
-// commandBundle returns the contract of a command, and its input.
-func (a *App) commandBundle(ctx context.Context, cmd *command) (*Bundle, []byte, error) {
-	limits := contract.DefaultLimits(contract.VM, false)
-	task := contract.Task{Kind: contract.VM, Command: cmd.Command,
-		CPUs: cmp.Or(cmd.CPUs, contract.DefaultCPUs), Disk: cmp.Or(cmd.Disk, contract.DefaultDisk)}
-	limits.Timeout, limits.Memory, limits.MaxOutput = cmp.Or(cmd.Timeout, contract.NoTimeLimit), cmp.Or(cmd.Memory, limits.Memory), task.Disk
-	task.Limits = limits
-	if cmd.Tier != nil {
-		task.Tier = policy.Tier(*cmd.Tier)
-	}
-	if cmd.Out != "" {
-		task.Type.Result = dirType
-	}
-	step, input := contract.Step{Task: "command", Args: map[string]contract.Arg{}}, map[string]string{}
-	for i, given := range cmd.Inputs {
-		param, path, err := cmd.input(i, given)
-		if err != nil {
-			return nil, nil, fault.Invalid("--in %s: %w", given, err)
-		}
-		task.Type.Params = append(task.Type.Params, param)
-		step.Args[param.Name], input[param.Name] = contract.Arg{Path: param.Name}, path
-	}
-	if cmd.Image != "" {
-		var err error
-		if task.Image, err = a.images().Resolve(ctx, cmd.Image); err != nil {
-			return nil, nil, err
+// collect keeps the command's changes, its output and its root. One of them
+// failing does not lose the others.
+func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
+	if cmd.stage != nil {
+		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.job.WorkOut, cmd.done.Deleted, c.log.notice)
+		if err = problem; err == nil && !summary.Empty() {
+			c.log.notice("%v", summary)
+			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
 		}
 	}
-	c, err := contract.NewCommand(contract.Spec{Format: contract.Format, Name: "run", Tasks: map[string]contract.Task{"command": task},
-		Functions: map[string]contract.Function{"run": {Type: value.Func{Params: task.Type.Params}, Steps: map[string]contract.Step{"command": step}}}})
-	if flaw, ok := errors.AsType[*contract.Error](err); ok {
-		return nil, nil, fault.Invalid("%w", flaw.Err)
-	} else if err != nil {
-		return nil, nil, err
+	if cmd.job.OutDir != "" {
+		handle, _ := json.Marshal(bulk.Made(cmd.job.OutDir))
+		_, problem := out.Deliver(ctx, dirType, value.Value(handle))
+		err = errors.Join(err, problem)
 	}
-	content, err := bundle.New(c, nil)
-	if err != nil {
-		return nil, nil, err
+	if cmd.root != nil && succeeded {
+		err = errors.Join(err, cmd.saveImage(ctx, c))
+	} else if cmd.root != nil {
+		c.log.notice("the image %s was not saved, because the command did not succeed", cmd.SaveImage)
 	}
-	b, err := analyze(content)
-	data, _ := json.Marshal(input)
-	return b, data, err
+	return err
 }
 
-// input makes the i-th --in a parameter.
-func (cmd *command) input(i int, given string) (value.Field, string, error) {
-	name, path, named := strings.Cut(given, "=")
-	if !named || strings.ContainsAny(name, `/\`) {
-		full, err := filepath.Abs(strings.TrimPrefix(given, dataPrefix))
-		if err != nil {
-			return value.Field{}, "", err
-		}
-		name, path = filepath.Base(full), given
+func (cmd *command) saveImage(ctx context.Context, c *call) error {
+	var settings image.Settings // those of the image that it started from, and never -e
+	for _, root := range c.disks.roots {
+		settings = root.Config
 	}
-	if name == "" || name == "." || name == ".." || strings.ContainsAny(name, `/\`) {
-		return value.Field{}, "", errors.New("it needs a name: write NAME=PATH")
+	if _, err := cmd.root.Seek(0, io.SeekStart); err != nil {
+		return err
 	}
-	for _, taken := range cmd.names {
-		if taken == name {
-			return value.Field{}, "", fmt.Errorf("two inputs would be at /in/%s; name one with NAME=PATH", name)
-		}
+	saved, err := c.app.images().ImportTar(ctx, cmd.SaveImage, cmd.root, settings)
+	if err == nil {
+		c.log.notice("saved the image %s (%s)", cmd.SaveImage, saved.Short())
 	}
-	param := value.Field{Name: fmt.Sprint("in", i+1), Type: dirType}
-	cmd.names[param.Name] = name
-	if strings.HasPrefix(path, dataPrefix) {
-		return param, path, nil
-	}
-	if info, err := os.Stat(path); err == nil && !info.IsDir() {
-		param.Type = &value.Type{Kind: value.File}
-	}
-	_, err := cmd.Files.Admit(param.Type.Kind, "", path) // here, so that the error names the flag
-	return param, path, err
+	return err
 }

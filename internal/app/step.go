@@ -36,10 +36,11 @@ type step struct {
 	width   int
 	rules   []egress.Rule
 	sandbox sandbox
+	typed   bool // it is the one step of cordon run, and goes unnamed
 }
 
-func newStep(n *contract.Node, width int, s sandbox) *step {
-	st := &step{Node: n, width: width, sandbox: s}
+func newStep(n *contract.Node, width int, s sandbox, typed bool) *step {
+	st := &step{Node: n, width: width, sandbox: s, typed: typed}
 	for _, service := range n.Services {
 		st.rules = append(st.rules, egress.Rule{Service: service.Parsed, Methods: service.Methods, Secrets: service.Secrets})
 	}
@@ -48,6 +49,9 @@ func newStep(n *contract.Node, width int, s sandbox) *step {
 
 // egressLimits returns the host's caps on a step's traffic, with the task's on its requests.
 func (s *step) egressLimits() egress.Limits {
+	if s.Task.Kind == contract.VM {
+		return egress.Limits{Requests: s.Task.Limits.MaxRequests, Connections: 1024, RequestBytes: 16 << 30, ResponseBytes: 64 << 30}
+	}
 	return egress.Limits{Requests: s.Task.Limits.MaxRequests, Connections: 256, RequestBytes: 1 << 30, ResponseBytes: 4 << 30}
 }
 
@@ -58,7 +62,7 @@ type stepRun struct {
 	written     atomic.Int64
 	gate        *egress.Gate
 	log         taskLog
-	denials     map[egress.Denial]bool
+	denials     denials
 	certificate atomic.Pointer[seal.Certificate]
 	usage       egress.Usage
 }
@@ -76,20 +80,12 @@ func (s *step) begin(ctx context.Context, c *call, network *egress.Network) (*st
 	return r, nil
 }
 
-// denied shows each different denial once.
 func (r *stepRun) denied(d egress.Denial) {
-	const most = 50
-	if r.denials[d] || len(r.denials) > most {
-		return
+	if r.typed {
+		r.denials.ofCommand(d, r.log.to)
+	} else if r.denials.first(d, r.log.to) {
+		r.log.to.notice("step %q: %v", r.Name, d)
 	}
-	if r.denials == nil {
-		r.denials = map[egress.Denial]bool{}
-	}
-	if r.denials[d] = true; len(r.denials) > most {
-		r.log.to.notice("step %q: more requests were denied; the receipt counts them", r.Name)
-		return
-	}
-	r.log.to.notice("step %q: %v", r.Name, d)
 }
 
 func (r *stepRun) Width() int { return r.width }
@@ -105,6 +101,9 @@ func (r *stepRun) End(ctx context.Context) {
 	r.log.close()
 	for _, failure := range r.gate.Failures() {
 		r.log.to.notice("step %q: %s", r.Name, failure)
+	}
+	if r.typed {
+		r.denials.sumUp(r.usage.Denials, r.log.to)
 	}
 	r.sandbox.settle(ctx)
 }

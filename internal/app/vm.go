@@ -22,6 +22,7 @@ import (
 	"example.com/cordon/internal/vm"
 	"example.com/cordon/internal/vm/disk"
 	"example.com/cordon/internal/vm/machine"
+	"example.com/cordon/internal/vm/proxy"
 )
 
 // A vmSandbox runs a step's command, in a fresh VM each time.
@@ -67,9 +68,12 @@ func (s *vmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certific
 		return nil, nil, err
 	}
 	if s.typed != nil {
-		return s.typed.run(ctx, plan, hardware, work, j)
+		s.typed.customize(&work)
 	}
 	done, err := vm.Run(ctx, plan, hardware.Stream, work)
+	if s.typed != nil {
+		s.typed.done, s.typed.err = done, err
+	}
 	if err == nil && done.Exit != 0 {
 		err = exitError(done)
 	}
@@ -104,6 +108,15 @@ func (s *vmSandbox) job(ctx context.Context, j job) (vm.Job, error) {
 		Root: root.File, Filter: j.call.filter, Disk: s.Task.Disk, MaxOutput: s.Task.Limits.MaxOutput,
 		Command: s.Task.Command, Env: slices.Concat(root.Config.Env, j.gate.Env()), User: root.Config.User, Dir: root.Config.Dir,
 		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice,
+	}
+	if len(s.Services) > 0 {
+		var services []policy.Service
+		for _, service := range s.Services {
+			services = append(services, service.Parsed)
+		}
+		if work.Egress, err = proxy.New(j.gate, services); err != nil {
+			return vm.Job{}, err
+		}
 	}
 	if s.files != nil {
 		work.Inputs, work.Dir = []disk.Source{{At: "task", Tar: s.files}}, "/task"

@@ -51,5 +51,6 @@ func pruneCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&opts.Cache, "cache", false, "also empty the cache of compiled code, root disks, kernels and templates")
+	cmd.Flags().BoolVar(&opts.Changes, "changes", false, "also discard the changes of --work that you have not applied")
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,8 +13,10 @@ import (
 
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/terminal"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/vm"
 )
 
 // The exit codes that run keeps for itself.
@@ -25,13 +28,14 @@ const (
 
 type runFlags struct {
 	app.RunOptions
-	tier        int
-	interactive bool
-	receipt     receiptFlags
+	tier             int
+	interactive, tty bool
+	receipt          receiptFlags
 }
 
 func runCommand() *cobra.Command {
 	var f runFlags
+	var profile string
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a Linux command in a sealed VM",
@@ -42,30 +46,52 @@ Exits as the command did, or 124 (timed out), 125 (Cordon failed or refused),
 126 (cannot be run), 127 (not found), or 128 plus a signal.`,
 		Example: `  cordon run --in data=./folder --out result -- sh -c 'wc -l /in/data/* > /out/lines'
   cordon run --image python:3.12-slim -- python3 -c 'print(6 * 7)'`,
-		Args:        arguments(1, 1<<20),
+		Args:        cobra.ArbitraryArgs,
 		Annotations: map[string]string{passesExit: "yes"},
 	}
 	cmd.RunE = action(func(ctx context.Context, a *app.App, args []string) error {
-		if f.Command = args; cmd.Flags().Changed("tier") {
+		if f.Command = args; profile != "" {
+			saved, err := useProfile(a, profile, cmd.Flags())
+			if err != nil {
+				return err
+			}
+			if len(args) == 0 {
+				f.Command = saved
+			}
+		}
+		if len(f.Command) == 0 {
+			return fault.Invalid("usage: %s", cmd.UseLine())
+		}
+		if cmd.Flags().Changed("tier") {
 			f.Tier = &f.tier
 		}
 		return f.run(ctx, a)
 	})
-	flags := cmd.Flags()
-	flags.SetInterspersed(false) // the command's flags are its own
+	cmd.Flags().SetInterspersed(false) // the command's flags are its own
+	cmd.Flags().StringVar(&profile, "profile", "", "start from the flags saved by cordon profile save `NAME`")
+	f.add(cmd.Flags())
+	return cmd
+}
+
+func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Image, "image", "", "the root filesystem: a name, an OCI reference or an archive, as `IMAGE` (default busybox)")
 	flags.StringArrayVar(&f.Inputs, "in", nil, "show a file or folder, read-only, at /in/NAME: `[NAME=]PATH`")
 	flags.StringArrayVarP(&f.Env, "env", "e", nil, "set a variable: `NAME=VALUE`")
-	flags.IntVar(&f.tier, "tier", 0, "how little to trust the command, `N` from 0 to 3")
+	flags.IntVar(&f.tier, "tier", 0, "how little to trust the command, `N` from 0 to 3 (default 0, or 1 with --allow-host)")
 	flags.BoolVarP(&f.interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
+	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal; Ctrl-] twice stops it")
+	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let the command reach `HOST` over HTTPS; or *.HOST, or a service URL")
+	flags.Int64Var(&f.MaxRequests, "max-requests", 0, "allow at most `N` requests (default 100000)")
+	flags.StringVar(&f.Work, "work", "", "work on a copy of `DIR`, at /work; see cordon changes and cordon apply")
+	flags.StringVar(&f.SaveImage, "save-image", "", "if the command succeeds, keep its root filesystem as the image `NAME`")
 	flags.VarP((*sizeFlag)(&f.Memory), "memory", "m", "memory (default 512MiB)")
 	flags.Var((*sizeFlag)(&f.Disk), "disk", "space for all that the command writes (default 4GiB)")
 	flags.IntVar(&f.CPUs, "cpus", 0, "give it `N` processors (default 1)")
 	flags.DurationVar(&f.Timeout, "timeout", 0, "stop the command after `TIME` (default never)")
 	addFileFlags(flags, &f.CallOptions)
 	addVMFlags(flags, &f.VM)
+	addEgressFlags(flags, &f.Egress)
 	f.receipt.add(flags)
-	return cmd
 }
 
 func addVMFlags(flags *pflag.FlagSet, opts *app.VMOptions) {
@@ -82,18 +108,39 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 	if err := f.receipt.check(); err != nil {
 		return err
 	}
-	if f.interactive || !isTerminal(os.Stdin) {
-		f.Stdin = os.Stdin
+	run := f.plain
+	if f.tty {
+		run = f.onTerminal
 	}
-	stdout, stderr := guarded(os.Stdout), guarded(os.Stderr)
-	f.Stdout, f.Stderr = stdout, stderr
-	status, r, err := a.Run(ctx, f.RunOptions)
-	stdout.Close()
-	stderr.Close()
+	status, r, err := run(ctx, a)
 	if err = errors.Join(err, f.receipt.write(r)); err != nil || status == 0 {
 		return err
 	}
 	return exitStatus(status)
+}
+
+func (f *runFlags) plain(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
+	if f.interactive || !isTerminal(os.Stdin) {
+		f.Stdin = os.Stdin
+	}
+	stdout, stderr := guarded(os.Stdout), guarded(os.Stderr)
+	defer stdout.Close()
+	defer stderr.Close()
+	f.Stdout, f.Stderr = stdout, stderr
+	return a.Run(ctx, f.RunOptions)
+}
+
+func (f *runFlags) onTerminal(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
+	if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
+		return 0, nil, fault.Invalid("-t needs a terminal on stdin and stdout; leave it out to use pipes")
+	}
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	session := terminal.Open(os.Stdin, os.Stdout, quit)
+	defer session.Close()
+	f.Stdin, f.Stdout, f.Terminal = session, session, &vm.Terminal{Size: session.Size(), Resized: session.Resized()}
+	f.Env = append([]string{"TERM=xterm-256color"}, f.Env...) // what the filter lets through
+	return a.WithLog(session.Lines(os.Stderr)).Run(ctx, f.RunOptions)
 }
 
 // guarded passes a guest's bytes to a pipe or file as they are, and to a terminal as text.
@@ -139,7 +186,7 @@ func (s *sizeFlag) String() string {
 	if *s == 0 {
 		return ""
 	}
-	return text.Size(int64(*s))
+	return strconv.FormatInt(int64(*s), 10) // exact, since a profile saves it
 }
 
 func (*sizeFlag) Type() string { return "SIZE" }

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/worktree"
+)
+
+func changesCommand() *cobra.Command {
+	var stat, list bool
+	cmd := &cobra.Command{
+		Use:     "changes [RUN]",
+		Short:   "Show what a run changed in its --work folder, as a diff",
+		Example: "  cordon changes\n  cordon changes --stat\n  cordon changes | git apply --include 'src/*'",
+		Args:    arguments(0, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			if list && len(args) > 0 {
+				return fault.Invalid("--list shows all runs, and takes no RUN")
+			} else if list {
+				return listChanges(a.Changes())
+			}
+			changes, err := a.Changes().Load(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			defer changes.Close()
+			switch {
+			case stat:
+				err = changes.WriteStat(os.Stdout)
+			case term.IsTerminal(int(os.Stdout.Fd())):
+				err = changes.Display(ctx, os.Stdout)
+			default:
+				err = changes.WritePatch(ctx, os.Stdout)
+			}
+			if err == nil {
+				sayChanges("Run %s, in %s: %s.", changes.Summary())
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, without their content")
+	cmd.Flags().BoolVar(&list, "list", false, "list the runs whose changes are kept")
+	cmd.MarkFlagsMutuallyExclusive("stat", "list")
+	return cmd
+}
+
+func applyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "apply [RUN]",
+		Short: "Write a run's changes to its --work folder, all or nothing",
+		Args:  arguments(0, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			summary, err := a.Changes().Apply(ctx, strings.Join(args, ""), func(format string, args ...any) { say("cordon: "+format, args...) })
+			if err == nil {
+				sayChanges("Applied run %s to %s: %s.", summary)
+			}
+			return err
+		}),
+	}
+}
+
+// sayChanges fills format with the run, its folder and its counts.
+func sayChanges(format string, s worktree.Summary) {
+	if s.Empty() {
+		say("The last run, %s, changed nothing or has been applied. For earlier runs, see cordon changes --list.", s.Run)
+		return
+	}
+	say(format, s.Run, s.Dir, s)
+	if s.Active != nil {
+		say("Read these with care, as tools on this machine may run them unasked: %s", bulk.Some(s.Active))
+	}
+}
+
+func listChanges(changes *worktree.Store) error {
+	runs, err := changes.List()
+	if len(runs) == 0 && err == nil {
+		say("No changes are kept.")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RUN\tADDED\tMODIFIED\tDELETED\tFOLDER")
+	for _, run := range runs {
+		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\n", run.Run, run.Added, run.Modified, run.Deleted, text.Escape(run.Dir))
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	return err
+}

@@ -1,0 +1,247 @@
+package worktree
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/store"
+)
+
+// Apply writes the changes of a run, or of the last if runID is "", to the
+// folder that they were made for, and then forgets them. It writes all or none.
+// It first settles an apply that was interrupted, and tells notice.
+func (s *Store) Apply(ctx context.Context, runID string, notice func(string, ...any)) (Summary, error) {
+	lock, err := s.lock()
+	if err != nil {
+		return Summary{}, err
+	}
+	defer lock.Close()
+	if err := s.settle(orSilence(notice)); err != nil {
+		return Summary{}, err
+	}
+	c, err := s.Load(runID)
+	if err != nil {
+		return Summary{}, err
+	}
+	if len(c.Changes) > 0 {
+		err = s.apply(ctx, c)
+	}
+	c.Close()
+	if err != nil {
+		err = fmt.Errorf("cannot apply run %s to %s: %w", c.Run, c.Dir, err)
+	}
+	return c.Summary(), errors.Join(err, s.settle(orSilence(nil)))
+}
+
+// apply leaves a journal for settle, which undoes the work if it is not done.
+func (s *Store) apply(ctx context.Context, c *Changes) error {
+	root, err := os.OpenRoot(string(c.Dir))
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	j, err := s.prepare(ctx, root, c)
+	if err != nil {
+		return err
+	}
+	for i := range j.Moves {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := j.do(root, i); err != nil {
+			return err
+		}
+	}
+	if err := checkLinks(root, c.Changes); err != nil {
+		return err
+	}
+	if err := j.sync(root); err != nil {
+		return err
+	}
+	return s.advance(moving, done)
+}
+
+// prepare does all that needs space, and changes nothing of the user's.
+func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journal, error) {
+	moves, err := plan(root, c.Changes)
+	if err != nil {
+		return nil, err
+	}
+	j := &journal{Version: version, Run: c.Run, Dir: c.Dir, Slots: store.TempPrefix + strings.ToLower(rand.Text()[:12]), Moves: moves}
+	if err := s.begin(j); err != nil {
+		return nil, err
+	}
+	if err := root.Mkdir(j.Slots, 0o700); err != nil {
+		return nil, err
+	}
+	for i, m := range moves {
+		if m.In {
+			if err := errors.Join(ctx.Err(), c.fill(root, j.slot(i), m)); err != nil {
+				return nil, fmt.Errorf("%s: %w", m.Path, err)
+			}
+		}
+	}
+	if err := errors.Join(syncFolder(root, j.Slots), syncFolder(root, ".")); err != nil {
+		return nil, err
+	}
+	return j, s.advance(idle, moving)
+}
+
+// plan checks the changes against the folder, and orders the moves: old files
+// out, emptied folders that are in the way out, then new folders and files in.
+func plan(root *os.Root, changes []change) ([]move, error) {
+	var out, emptied, in []move
+	var stale []string
+	leaving, made := map[string]bool{}, map[string]bool{}
+	for _, ch := range changes {
+		leaving[string(ch.Path)] = ch.Old.present()
+	}
+	for _, ch := range changes {
+		name := string(ch.Path)
+		missing, err := missingFolders(root, name, leaving)
+		if err != nil {
+			return nil, err
+		}
+		var now state
+		if len(missing) == 0 {
+			if now, err = stateOf(root, name); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case now.Mode == modeFolder && !ch.Old.present():
+			if err := checkEmpty(root, name, leaving); err != nil {
+				return nil, err
+			}
+			emptied = append(emptied, move{Path: ch.Path, Is: now})
+		case now != ch.Old:
+			stale = append(stale, name)
+		case now.present():
+			out = append(out, move{Path: ch.Path, Is: now})
+		}
+		if ch.New.present() {
+			for _, dir := range missing {
+				if !made[dir] {
+					made[dir] = true
+					in = append(in, move{Path: rawPath(dir), Is: state{Mode: modeFolder}, In: true})
+				}
+			}
+			in = append(in, move{Path: ch.Path, Is: ch.New, In: true, replaces: ch.Old.Mode == modeFile || ch.Old.Mode == modeProgram})
+		}
+	}
+	if stale != nil {
+		return nil, errStale(stale...)
+	}
+	return slices.Concat(out, emptied, in), nil
+}
+
+func errStale(names ...string) error {
+	return fault.Refused("%s changed here since the run began; undo that, or merge with: cordon changes RUN | git apply --reject", bulk.Some(names))
+}
+
+// missingFolders lists the folders above name that will have to be made,
+// outermost first. It refuses a path through a link or file that is not leaving.
+func missingFolders(root *os.Root, name string, leaving map[string]bool) (missing []string, err error) {
+	for i, c := range []byte(name) {
+		if c != '/' {
+			continue
+		}
+		dir := name[:i]
+		if missing == nil && !leaving[dir] {
+			switch info, err := root.Lstat(dir); {
+			case absent(err):
+			case err != nil:
+				return nil, err
+			case info.Mode().Type() == fs.ModeDir:
+				continue
+			default:
+				return nil, fault.Refused("%s would be reached through %s, which is a link or a file here; move that away", name, dir)
+			}
+		}
+		missing = append(missing, dir)
+	}
+	return missing, nil
+}
+
+// checkEmpty refuses a folder that holds any file that is not leaving.
+func checkEmpty(root *os.Root, dir string, leaving map[string]bool) error {
+	f, err := root.Open(dir)
+	if err != nil {
+		return err
+	}
+	entries, err := f.ReadDir(0)
+	f.Close()
+	for _, entry := range entries {
+		switch name := path.Join(dir, entry.Name()); {
+		case err != nil || leaving[name]:
+		case entry.IsDir() && !underGit(name):
+			err = checkEmpty(root, name, leaving)
+		default:
+			err = fault.Refused("a file would replace the folder that holds %s, which the run did not see; move that away", name)
+		}
+	}
+	return err
+}
+
+// fill makes in slot what m moves in. A file keeps the permissions of the one that it replaces.
+func (c *Changes) fill(root *os.Root, slot string, m move) error {
+	perm := fs.FileMode(0o666)
+	switch m.Is.Mode {
+	case modeFolder:
+		return root.Mkdir(slot, 0o777)
+	case modeLink:
+		var target strings.Builder
+		if err := c.copyContent(&target, m.Is); err != nil {
+			return err
+		}
+		if !linkAllowed(string(m.Path), target.String()) {
+			return fault.Refused("it is a link that leads out of the folder, or into .git")
+		}
+		return root.Symlink(filepath.FromSlash(target.String()), slot)
+	case modeProgram:
+		perm = 0o777
+	}
+	f, err := root.OpenFile(slot, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
+	if err != nil {
+		return err
+	}
+	if old, problem := root.Lstat(string(m.Path)); m.replaces && problem == nil {
+		kept := old.Mode().Perm()
+		if modeOf(kept) != m.Is.Mode {
+			kept = kept&0o666 | kept&0o444>>2&perm
+		}
+		err = f.Chmod(kept)
+	}
+	return errors.Join(err, c.copyContent(f, m.Is), f.Sync(), f.Close())
+}
+
+// checkLinks follows the new links where they stand, since one whose own target
+// stays inside may still leave through a link that was left out of the copy.
+func checkLinks(root *os.Root, changes []change) error {
+	for _, ch := range changes {
+		if ch.New.Mode != modeLink {
+			continue
+		}
+		if _, err := root.Stat(string(ch.Path)); err != nil && !absent(err) && !loops(root, string(ch.Path)) {
+			return fault.Refused("the link %s does not stay in the folder: %w", ch.Path, err)
+		}
+	}
+	return nil
+}
+
+// loops asks the system, because a Root gives up on a chain of links sooner than it does.
+func loops(root *os.Root, name string) bool {
+	_, err := os.Stat(filepath.Join(root.Name(), name))
+	return errors.Is(err, syscall.ELOOP)
+}

@@ -1,0 +1,233 @@
+// Package worktree lets a guest work on a copy of a folder, keeps what it
+// changed, and later shows those changes or writes them to the folder.
+//
+// The folder and the guest's changes are both untrusted, so git is never run.
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/value"
+)
+
+// A Stage is the copy of a folder that a guest starts from. Save compares with
+// it, so Dir must stay as it is until then.
+type Stage struct {
+	Dir string
+
+	source  string
+	files   map[string]state  // files and links, without digests
+	folders map[string]*scope // "." too
+	left    map[string]bool   // the topmost paths that the source has and the copy lacks
+}
+
+// Copy stages in the folder into what a guest may see of dir: all that is not
+// ignored or stopped by filter, and for each repository a new .git that has its
+// history and nothing else. The result needs no more filtering.
+func Copy(ctx context.Context, dir string, filter bulk.Filter, into string) (*Stage, error) {
+	if err := filter.Check(); err != nil {
+		return nil, err
+	}
+	handle, err := filter.Admit(value.Dir, "", dir)
+	if err != nil {
+		return nil, err
+	}
+	source := bulk.Handle(handle).Path()
+	if isGitDir(source) || underGit(filepath.ToSlash(source)) {
+		return nil, fault.Invalid("%s is git's own folder: give a work tree instead", dir)
+	}
+	if err := os.MkdirAll(into, 0o755); err != nil {
+		return nil, err
+	}
+	c := copier{
+		Stage:  &Stage{Dir: into, source: source, files: map[string]state{}, folders: map[string]*scope{}, left: map[string]bool{}},
+		filter: filter,
+		notice: orSilence(filter.Notice),
+	}
+	if err := c.run(ctx); err != nil {
+		return nil, fmt.Errorf("cannot copy %s: %w", dir, err)
+	}
+	return c.Stage, nil
+}
+
+func orSilence(notice func(string, ...any)) func(string, ...any) {
+	if notice == nil {
+		return func(string, ...any) {}
+	}
+	return notice
+}
+
+type copier struct {
+	*Stage
+	filter bulk.Filter
+	notice func(string, ...any)
+	self   fs.FileInfo // of Dir, which may lie in the source
+	global []rule
+	tops   []string // the folders whose .git the filter let through
+}
+
+func (c *copier) run(ctx context.Context) (err error) {
+	if c.self, err = os.Stat(c.Dir); err != nil {
+		return err
+	}
+	if c.global, err = globalRules(); err != nil {
+		return err
+	}
+	above, err := c.scopeAbove()
+	if err != nil {
+		return err
+	}
+	if err := c.enter(".", above); err != nil {
+		return err
+	}
+	if err := c.filter.Walk(ctx, bulk.Given(c.source), c.visit); err != nil {
+		return err
+	}
+	for _, name := range c.tops {
+		if err := c.repository(ctx, name); err != nil {
+			return err
+		}
+	}
+	if top := c.folders["."]; top.repo != nil && top.prefix != "" {
+		c.notice("%s is only part of a repository, so git in the guest has one commit in place of the history", c.source)
+		return snapshot(ctx, c.Dir)
+	}
+	return nil
+}
+
+// scopeAbove returns the rules that the folders above the source lay on it.
+func (c *copier) scopeAbove() (scope, error) {
+	alone := scope{rules: c.global}
+	top := c.source
+	for !exists(filepath.Join(top, ".git")) {
+		if top == filepath.Dir(top) {
+			return alone, nil
+		}
+		top = filepath.Dir(top)
+	}
+	if top == c.source {
+		return alone, nil
+	}
+	rest, err := filepath.Rel(top, c.source)
+	if err != nil {
+		return alone, err
+	}
+	s := alone
+	for base := range strings.SplitSeq(filepath.ToSlash(rest), "/") {
+		if s, err = s.read(top, c.global); err != nil {
+			return alone, err
+		}
+		if s.ignores(base, true) {
+			return alone, nil // the repository has nothing to do with it
+		}
+		s, top = s.child(base), filepath.Join(top, base)
+	}
+	return s, nil
+}
+
+// enter reads a folder's rules, and counts all in it as left out until it is copied.
+func (c *copier) enter(name string, s scope) error {
+	dir := filepath.Join(c.source, name)
+	s, err := s.read(dir, c.global)
+	if err != nil {
+		return err
+	}
+	c.folders[name] = &s
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		c.left[path.Join(name, entry.Name())] = true
+	}
+	return err
+}
+
+func (c *copier) visit(e bulk.Entry) error {
+	parent, base := c.folders[path.Dir(e.Name)], path.Base(e.Name)
+	if base == ".git" && parent != nil && parent.repo != nil {
+		c.tops = append(c.tops, path.Dir(e.Name))
+	}
+	if parent == nil || !c.wanted(e, parent) {
+		return skip(e)
+	}
+	delete(c.left, e.Name)
+	to := filepath.Join(c.Dir, e.Name)
+	switch e.Mode.Type() {
+	case fs.ModeDir:
+		return errors.Join(os.Mkdir(to, 0o755), c.enter(e.Name, parent.child(base)))
+	case fs.ModeSymlink:
+		c.files[e.Name] = state{Mode: modeLink}
+		return os.Symlink(filepath.FromSlash(e.Link), to)
+	default:
+		c.files[e.Name] = state{Mode: modeOf(e.Mode)}
+		return copyFile(e, to)
+	}
+}
+
+func (c *copier) wanted(e bulk.Entry, parent *scope) bool {
+	base := path.Base(e.Name)
+	if !writable(e.Name) || parent.ignores(base, e.Mode.IsDir()) && !c.included(e) {
+		return false
+	}
+	if !e.Mode.IsDir() {
+		return true
+	}
+	dir := filepath.Join(c.source, e.Name)
+	if isGitDir(dir) && !parent.tracks(base) {
+		c.notice("left out %s, which is a git folder under another name", dir)
+		return false
+	}
+	info, err := os.Stat(dir)
+	return err != nil || !os.SameFile(info, c.self)
+}
+
+// included reports whether --include names e, a folder above it, or a path in it.
+func (c *copier) included(e bulk.Entry) bool {
+	return slices.ContainsFunc(c.filter.Include, func(pattern string) bool {
+		typed, _ := filepath.Abs(pattern)
+		within, _ := filepath.Rel(c.source, typed)
+		return slices.ContainsFunc([]string{pattern, within}, func(pattern string) bool {
+			pattern = path.Clean(filepath.ToSlash(pattern))
+			return e.Mode.IsDir() && strings.HasPrefix(pattern, e.Name+"/") || atOrAbove(e.Name, func(at string) bool {
+				return doublestar.MatchUnvalidated(pattern, at) || doublestar.MatchUnvalidated(pattern, path.Base(at))
+			})
+		})
+	})
+}
+
+func skip(e bulk.Entry) error {
+	if e.Mode.IsDir() {
+		return fs.SkipDir
+	}
+	return nil
+}
+
+func copyFile(e bulk.Entry, to string) error {
+	from, err := e.Open()
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, from)
+	return errors.Join(err, f.Chmod(e.Mode), f.Close())
+}
+
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return err == nil
+}

@@ -1,0 +1,83 @@
+package worktree
+
+import (
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/store"
+)
+
+// A rawPath is a path whose bytes survive JSON, even if they are not UTF-8.
+type rawPath string
+
+func (p rawPath) MarshalText() ([]byte, error) {
+	quoted := strconv.QuoteToASCII(string(p))
+	return []byte(quoted[1 : len(quoted)-1]), nil
+}
+
+func (p *rawPath) UnmarshalText(data []byte) error {
+	s, err := strconv.Unquote(`"` + string(data) + `"`)
+	*p = rawPath(s)
+	return err
+}
+
+// underGit reports whether any system would take a part of name for .git.
+func underGit(name string) bool {
+	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' || r == '\\' }) {
+		part, _, _ = strings.Cut(part, ":") // an NTFS stream
+		part = strings.Map(func(r rune) rune {
+			if unicode.Is(unicode.Cf, r) { // HFS+ passes over these
+				return -1
+			}
+			return unicode.ToLower(unicode.ToUpper(r))
+		}, part)
+		part = strings.TrimRight(part, ". ")
+		if number, short := strings.CutPrefix(part, "git~"); part == ".git" || short && number != "" && strings.Trim(number, "0123456789") == "" {
+			return true
+		}
+	}
+	return false
+}
+
+// writable reports whether a change may have the slash-separated path name.
+func writable(name string) bool {
+	return name != "." && name == path.Clean(name) && filepath.IsLocal(name) && !strings.Contains(name, "\x00") && !underGit(name) &&
+		!strings.Contains("/"+name, "/"+store.TempPrefix) &&
+		(runtime.GOOS != "windows" || !strings.ContainsAny(name, `\:`) && !strings.Contains(name+"/", "./") && !strings.Contains(name+"/", " /"))
+}
+
+func linkAllowed(name, target string) bool {
+	return bulk.LinkStaysInside(name, target) && !underGit(target)
+}
+
+// atOrAbove reports whether name, or a folder on the way to it, passes test.
+func atOrAbove(name string, test func(string) bool) bool {
+	for ; name != path.Dir(name); name = path.Dir(name) {
+		if test(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// activeNames are files and folders that common tools run, or take commands
+// from, without showing them. HEAD marks a bare repository, whose config git obeys.
+var activeNames = []string{
+	".envrc", "mise.toml", ".mise.toml", ".vscode", ".idea", ".devcontainer", ".claude", ".cursor", ".mcp.json", ".exrc", ".nvim.lua", ".dir-locals.el",
+	"hooks", ".githooks", ".husky", ".pre-commit-config.yaml", "lefthook.yml", ".gitattributes", ".gitmodules", "head", "workflows", ".gitlab-ci.yml",
+	"makefile", "gnumakefile", "justfile", "package.json", ".npmrc", ".yarnrc.yml", "setup.py", "conftest.py", "*.pth", "build.rs", ".cargo", "gradlew", "mvnw",
+}
+
+func active(name string) bool {
+	return atOrAbove(strings.ToLower(name), func(at string) bool {
+		return slices.ContainsFunc(activeNames, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path.Base(at)) })
+	})
+}

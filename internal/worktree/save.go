@@ -1,0 +1,114 @@
+package worktree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"example.com/cordon/internal/bulk"
+)
+
+// Save keeps what a guest did to c, and makes runID the last run. The folder
+// changed holds its new and changed files, and deleted lists the slash-separated
+// files and folders that it removed. Neither is trusted. To keep the work of a
+// run that was cancelled, pass a context that is not.
+func (s *Store) Save(ctx context.Context, runID string, c *Stage, changed string, deleted []string, notice func(string, ...any)) (Summary, error) {
+	if err := checkRunID(runID); err != nil {
+		return Summary{}, err
+	}
+	m, err := s.save(ctx, runID, c, changed, deleted, orSilence(notice))
+	if err != nil {
+		return Summary{}, fmt.Errorf("cannot keep the changes to %s: %w", c.source, err)
+	}
+	return m.summary(), nil
+}
+
+func (s *Store) save(ctx context.Context, runID string, c *Stage, changed string, deleted []string, notice func(string, ...any)) (*manifest, error) {
+	before, err := os.OpenRoot(c.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer before.Close()
+	after, err := os.OpenRoot(changed)
+	if err != nil {
+		return nil, err
+	}
+	defer after.Close()
+	written, removed, err := c.sift(ctx, changed, deleted, notice)
+	if err != nil {
+		return nil, err
+	}
+	m := &manifest{Version: version, Run: runID, Dir: rawPath(c.source)}
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(written)), removed) {
+		ch := change{Path: rawPath(name)}
+		var errOld, errNew error
+		if c.files[name].present() {
+			if ch.Old, errOld = stateOf(before, name); errOld == nil && !ch.Old.hasContent() {
+				errOld = fmt.Errorf("the copy has lost %s", name)
+			}
+		}
+		if written[name] {
+			ch.New, errNew = stateOf(after, name)
+		}
+		if err := errors.Join(errOld, errNew, ctx.Err()); err != nil {
+			return nil, err
+		}
+		if ch.Old != ch.New {
+			m.Changes = append(m.Changes, ch)
+		}
+	}
+	slices.SortFunc(m.Changes, func(a, b change) int { return strings.Compare(string(a.Path), string(b.Path)) })
+	return m, s.keep(m, before, after)
+}
+
+// sift returns the files and links that count as written, and those of the copy that are gone.
+func (c *Stage) sift(ctx context.Context, changed string, deleted []string, notice func(string, ...any)) (written map[string]bool, removed []string, err error) {
+	written = map[string]bool{}
+	gone := map[string]bool{}
+	for _, name := range deleted {
+		gone[name] = true
+	}
+	scopes := maps.Clone(c.folders)
+	var clashes, unfit []string
+	err = bulk.Filter{Notice: notice}.Walk(ctx, bulk.Made(changed), func(e bulk.Entry) error {
+		parent, base, folder := scopes[path.Dir(e.Name)], path.Base(e.Name), e.Mode.IsDir()
+		copied := folder && c.folders[e.Name] != nil || !folder && c.files[e.Name].present()
+		if !copied && (c.folders[e.Name] != nil || c.files[e.Name].present()) {
+			gone[e.Name] = true // a file took a folder's place, or a folder a file's
+		}
+		switch {
+		case base == ".git", !copied && parent.ignores(base, folder):
+		case !writable(e.Name), e.Mode.Type() == fs.ModeSymlink && !linkAllowed(e.Name, e.Link):
+			unfit = append(unfit, e.Name)
+		case c.left[e.Name]:
+			clashes = append(clashes, e.Name)
+		case !folder:
+			written[e.Name] = true
+			return nil
+		case !copied:
+			scopes[e.Name] = new(parent.child(base))
+			return nil
+		default:
+			return nil
+		}
+		return skip(e)
+	})
+	if clashes != nil {
+		notice("dropped changes to paths that were left out of the copy: %s", bulk.Some(clashes))
+	}
+	if unfit != nil {
+		notice("dropped changes whose name or target is reserved, as .git is: %s", bulk.Some(unfit))
+	}
+	for name := range c.files {
+		if !written[name] && atOrAbove(name, func(at string) bool { return gone[at] }) {
+			removed = append(removed, name)
+		}
+	}
+	return written, removed, err
+}

@@ -45,6 +45,12 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 2*time.Second),
 		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
 	}
+	if job.Terminal != nil {
+		order.Terminal, order.Size = true, wire.Size(job.Terminal.Size)
+	}
+	if job.Egress != nil {
+		order.Egress, order.Tunnel = true, job.Egress.Guest()
+	}
 	sources := slices.Clone(job.Inputs)
 	var data []machine.Disk
 	for i, m := range job.Data {
@@ -125,6 +131,12 @@ func (j *Job) check(stream bool) error {
 		return fault.Invalid("there is no command to run")
 	case j.Stdin != nil && !stream:
 		return fault.Invalid("a VM with no live channel has no stdin: give its input as a file")
+	case j.Terminal != nil && !stream:
+		return fault.Invalid("a VM with no live channel has no terminal")
+	case j.Egress != nil && !stream:
+		return fault.Invalid("a VM with no live channel can reach no host")
+	case j.Sinkhole:
+		return fault.Invalid("this version of Cordon has no sinkhole to note a VM's network attempts")
 	case j.MaxOutput < 0 || j.MaxOutput > maxOutput:
 		return fault.Invalid("a VM's output can be capped at no more than 1 TiB")
 	case j.Scratch == "":

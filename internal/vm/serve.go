@@ -31,12 +31,14 @@ var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its ke
 // in a goroutine of its own, so that nothing the guest does can hold this one.
 func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
 	opened := context.AfterFunc(ctx, func() { conn.Close() })
-	session, err := wire.Host(conn)
+	session, err := wire.Host(conn, r.Egress != nil)
 	opened()
 	if err != nil {
 		conn.Close()
 		return wire.Status{}, streamError(err)
 	}
+	broken, stopEgress := r.startEgress(ctx, session)
+	defer stopEgress()
 	defer session.Close()
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
@@ -47,6 +49,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 		status, err := r.receive(session)
 		ended <- ending{status, err}
 	}()
+	go r.inform(watching, session)
 	if r.Stdin != nil {
 		go feed(session.Stdin, r.Stdin, unreadable)
 	}
@@ -71,6 +74,8 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			case <-done:
 			}
 			return wire.Status{}, errCut
+		case err := <-broken:
+			return wire.Status{}, streamError(fmt.Errorf("%w: %w", wire.ErrProtocol, err))
 		case err := <-unreadable:
 			return wire.Status{}, fmt.Errorf("reading the command's input: %w", err)
 		case <-silence:
@@ -83,11 +88,56 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			}
 			r.lingered, done, overdue = true, nil, time.After(r.Linger)
 			// If this cannot be sent, the guest is overdue.
-			go func() { _, _ = session.Messages.Write(wire.AppendMessage(nil, wire.Stop, nil)) }()
+			go tell(session, wire.Stop, nil)
 		case <-overdue:
 			return wire.Status{}, fmt.Errorf("it was still running %v after it was asked to stop", r.Linger)
 		}
 	}
+}
+
+// startEgress serves the tunnel until ctx ends or stop is called, which waits
+// for it. So a guest that lingers has no egress.
+func (r *run) startEgress(ctx context.Context, session *wire.Session) (broken <-chan error, stop func()) {
+	if r.Egress == nil {
+		return nil, func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { session.Egress.Close() })
+	failed, served := make(chan error, 1), make(chan struct{})
+	go func() {
+		defer close(served)
+		defer cancel()
+		// If the whole stream has ended, its messages say why.
+		if err := r.Egress.Serve(ctx, session.Egress); err != nil && ctx.Err() == nil && !session.Ended() {
+			failed <- err
+		}
+	}()
+	return failed, func() {
+		cancel()
+		<-served
+	}
+}
+
+// inform tells the guest the time, which has moved on since the job was
+// written, and then each new size of its terminal.
+func (r *run) inform(ctx context.Context, session *wire.Session) {
+	tell(session, wire.Clock, wire.EncodeClock(time.Now()))
+	for r.Terminal != nil {
+		select {
+		case size, open := <-r.Terminal.Resized:
+			if !open {
+				return
+			}
+			tell(session, wire.Resize, wire.Size(size).Encode())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// tell sends a message. If the stream is broken, receive finds out.
+func tell(session *wire.Session, kind wire.Kind, body []byte) {
+	_, _ = session.Messages.Write(wire.AppendMessage(nil, kind, body))
 }
 
 // explain prefers the backend's account of a cut stream, such as a full disk.

@@ -29,7 +29,7 @@ func (running) Wait(ctx context.Context) error {
 // says is a guest that sends these messages, and then nothing.
 func says(messages []byte) func(net.Conn) {
 	return func(conn net.Conn) {
-		if session, err := wire.Guest(conn); err == nil {
+		if session, err := wire.Guest(conn, false); err == nil {
 			_, _ = session.Messages.Write(messages)
 		}
 	}

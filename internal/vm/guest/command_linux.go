@@ -3,12 +3,10 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -18,12 +16,6 @@ import (
 )
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-// stdio is where a command's streams lead. A nil in is an empty one.
-type stdio struct {
-	in       io.Reader
-	out, err io.Writer
-}
 
 // A command is ready to run in the current folder.
 type command struct {
@@ -68,81 +60,54 @@ func prepare(job *wire.Job) (*command, error) {
 
 // run returns the command's exit status, once every process has ended and all
 // that they wrote is passed on.
-func (c *command) run(files stdio, stop <-chan struct{}, grace time.Duration) (uint8, error) {
-	var theirs [3]uintptr
-	var ours [3]*os.File
-	for i := range theirs {
-		var err error
-		if theirs[i], ours[i], err = c.pipe(i == 0); err != nil {
-			return 0, err
-		}
+func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) {
+	var ends *ends
+	var err error
+	newline := "\n"
+	if job.Terminal {
+		files.err, newline = files.out, "\r\n"
+		ends, err = c.openTerminal(job.Size, orders.resized, files)
+	} else {
+		ends, err = c.openPipes(files)
 	}
-	if files.in == nil {
-		ours[0].Close()
+	if err != nil {
+		return 0, err
 	}
-	pid, err := c.start(theirs[:])
-	for _, fd := range theirs {
-		unix.Close(int(fd))
-	}
+	pid, err := c.start(ends.theirs[:], job.Terminal)
 	if err != nil {
 		exit := uint8(126)
 		if errors.Is(err, unix.ENOENT) || errors.Is(err, errNotFound) {
 			exit = 127
 		}
-		_, err = fmt.Fprintf(files.err, "cordon: cannot run %.200q: %v\n", c.args[0], err)
+		_, err = fmt.Fprintf(files.err, "cordon: cannot run %.200q: %v%s", c.args[0], err, newline)
 		return exit, err
 	}
-
-	if files.in != nil {
-		go relay(ours[0], files.in, ours[0])
-	}
-	var drained sync.WaitGroup
-	drained.Go(func() { relay(files.out, ours[1], ours[1]) })
-	drained.Go(func() { relay(files.err, ours[2], ours[2]) })
+	ends.started()
 	go func() {
-		<-stop
+		<-orders.stop
 		signalAll(unix.SIGTERM)
-		time.Sleep(grace)
+		if job.Terminal {
+			signalAll(unix.SIGHUP) // an interactive shell ignores the other
+		}
+		time.Sleep(job.Grace)
 		signalAll(unix.SIGKILL)
 	}()
 	exit := reap(pid)
-	drained.Wait()
+	ends.drain()
 	return exit, nil
-}
-
-// pipe returns the command's end of a new pipe, which blocks, and the agent's.
-func (c *command) pipe(commandReads bool) (uintptr, *os.File, error) {
-	var fds [2]int
-	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
-		return 0, nil, wrap("make", "a pipe", err)
-	}
-	ours, theirs := fds[0], fds[1]
-	if commandReads {
-		ours, theirs = theirs, ours
-	}
-	// Only a pipe's owner can open it again, as /dev/stdout.
-	err := errors.Join(unix.Fchown(theirs, int(c.uid), int(c.gid)), unix.SetNonblock(ours, true))
-	return uintptr(theirs), os.NewFile(uintptr(ours), "pipe"), err
-}
-
-// relay copies until either side ends, and then closes the pipe, so that the
-// command finds out.
-func relay(to io.Writer, from io.Reader, pipe io.Closer) {
-	defer pipe.Close()
-	// The wrappers keep io.CopyBuffer to this buffer, which fits in a message.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, wire.MaxBody))
 }
 
 var errNotFound = errors.New("it is not on the image's PATH")
 
 // start starts the command as a shell would, in a session of its own.
-func (c *command) start(fds []uintptr) (int, error) {
+func (c *command) start(fds []uintptr, terminal bool) (int, error) {
 	program, err := c.lookPath()
 	if err != nil {
 		return 0, err
 	}
 	attr := &syscall.ProcAttr{Env: c.env, Files: fds, Sys: &syscall.SysProcAttr{
 		Setsid:     true,
+		Setctty:    terminal,
 		Credential: &syscall.Credential{Uid: c.uid, Gid: c.gid, Groups: c.groups},
 	}}
 	pid, err := syscall.ForkExec(program, c.args, attr)

@@ -10,14 +10,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/vm/disk/frame"
+	"example.com/cordon/internal/vm/guest/tunnel"
 	"example.com/cordon/internal/vm/wire"
 )
 
 // An agent is a booted machine with its job.
 type agent struct {
-	job   *wire.Job
-	disks map[string]string // devices, by name
-	buf   []byte            // aligned, for direct I/O
+	job    *wire.Job
+	disks  map[string]string  // devices, by name
+	buf    []byte             // aligned, for direct I/O
+	egress io.ReadWriteCloser // the tunnel's channel, if the job has one
 }
 
 // Run boots, waits for the job and does it. It returns only with an error that
@@ -60,29 +62,23 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 	if err := awaitHost(stream); err != nil {
 		return err
 	}
-	session, err := wire.Guest(stream)
+	session, err := wire.Guest(stream, a.job.Egress)
 	if err != nil {
 		return err
 	}
-	stop, gone := make(chan struct{}, 1), make(chan struct{})
-	go func() {
-		defer close(gone)
-		for messages := wire.NewReader(session.Messages); ; {
-			kind, _, err := messages.Next()
-			if err != nil {
-				return
-			}
-			if kind == wire.Stop && len(stop) == 0 {
-				stop <- struct{}{}
-			}
-		}
-	}()
+	orders := listen(session.Messages)
+	select {
+	case a.job.Time = <-orders.clock:
+	case <-orders.gone:
+		return errors.New("the host left before the job began")
+	}
+	a.egress = session.Egress
 	host := &sender{w: session.Messages}
 	files := stdio{out: host.writer(wire.Stdout), err: host.writer(wire.Stderr)}
 	if a.job.Stdin {
 		files.in = session.Stdin
 	}
-	status := a.do(files, stop)
+	status := a.do(files, orders)
 	if a.job.Collect && status.Failure == "" {
 		if err := a.finish(frame.NewWriter(outDisk, a.job.OutSize), outDisk, status); err != nil {
 			status.Failure = err.Error()
@@ -91,7 +87,7 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 	if err := host.send(wire.Exit, status.Encode()); err != nil {
 		return err
 	}
-	<-gone // turning off now could lose what the host has yet to read
+	<-orders.gone // turning off now could lose what the host has yet to read
 	return nil
 }
 
@@ -99,7 +95,7 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 func (a *agent) serveDisk(outDisk *direct) error {
 	out := frame.NewWriter(outDisk, a.job.OutSize)
 	stderr := out.Stream(frame.Stderr)
-	status := a.do(stdio{out: out.Stream(frame.Stdout), err: stderr}, nil)
+	status := a.do(stdio{out: out.Stream(frame.Stdout), err: stderr}, orders{})
 	if status.OutOfMemory {
 		fmt.Fprintln(stderr, "cordon:", wire.OutOfMemory)
 	}
@@ -110,7 +106,7 @@ func (a *agent) serveDisk(outDisk *direct) error {
 }
 
 // do runs the command, and returns once nothing that it started is left.
-func (a *agent) do(files stdio, stop <-chan struct{}) wire.Status {
+func (a *agent) do(files stdio, orders orders) wire.Status {
 	failed := func(err error) wire.Status { return wire.Status{Failure: err.Error()} }
 	if err := freshen(a.job); err != nil {
 		return failed(err)
@@ -118,11 +114,18 @@ func (a *agent) do(files stdio, stop <-chan struct{}) wire.Status {
 	if err := enterRoot(a.job, a.disks); err != nil {
 		return failed(err)
 	}
+	if a.egress != nil {
+		env, err := tunnel.Start(a.job.Tunnel, a.egress)
+		if err != nil {
+			return failed(fmt.Errorf("starting the tunnel: %w", err))
+		}
+		a.job.Env = append(env, a.job.Env...)
+	}
 	c, err := prepare(a.job)
 	if err != nil {
 		return failed(err)
 	}
-	exit, err := c.run(files, stop, a.job.Grace)
+	exit, err := c.run(a.job, files, orders)
 	if err != nil {
 		return failed(err)
 	}

@@ -6,27 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
-	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
 	"example.com/cordon/internal/vm/image"
 	"example.com/cordon/internal/vm/machine"
-)
-
-// Go's settings from before any test changed them, and this process's one build of the agent.
-var (
-	environment = os.Environ()
-	agent       struct {
-		sync.Once
-		out []byte
-		err error
-	}
 )
 
 func folder(tb testing.TB, name string) string {
@@ -43,22 +30,7 @@ func Store(tb testing.TB) *image.Store {
 // Agent returns the path of an up-to-date cordon-guest.
 func Agent(tb testing.TB) string {
 	tb.Helper()
-	_, source, _, _ := runtime.Caller(0) // each checkout has its own
-	path := filepath.Join(folder(tb, digest.Of([]byte(source)).Hex()[:16]), "cordon-guest")
-	agent.Do(func() {
-		lock, err := store.Lock(path)
-		if agent.err = err; err != nil {
-			return
-		}
-		defer lock.Close()
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s", "-o", path, "example.com/cordon/cmd/cordon-guest")
-		cmd.Env = slices.Concat(environment, []string{"CGO_ENABLED=0", "GOOS=linux"})
-		agent.out, agent.err = cmd.CombinedOutput()
-	})
-	if agent.err != nil {
-		tb.Fatalf("building cordon-guest: %v\n%s", agent.err, agent.out)
-	}
-	return path
+	return testbin.Guest(tb, "cordon-guest")
 }
 
 // Boot returns the distribution's kernel and the agent, open until the test ends.

@@ -1,10 +1,11 @@
 // Package wire is what the host and the agent in a guest say to each other.
 //
 // The job disk holds a [Job]. If the machine has a stream, it carries a yamux
-// session in which the host opens two channels. The first has messages: Stop
-// from the host; Stdout, Stderr and last of all Exit from the guest. The second
-// is the command's stdin. Without a stream, stdout, stderr and the exit status
-// are on the output disk, with the files.
+// session in which the host opens every channel. The first has messages: Clock,
+// Resize and Stop from the host; Stdout, Stderr and last of all Exit from the
+// guest. The second is the command's stdin. A job with egress has a third, for
+// the tunnel. Without a stream, stdout, stderr and the exit status are on the
+// output disk, with the files.
 //
 // The guest links this package, and under emulation pays for each instruction
 // that it runs for the first time, so nothing here uses reflection.
@@ -26,7 +27,7 @@ const (
 	// MaxJob is the largest job disk. Linux allows a command about as much.
 	MaxJob = 2 << 20
 
-	magic = "cordon-job\x00\x01" // the last byte is the version
+	magic = "cordon-job\x00\x02" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -43,21 +44,38 @@ type Job struct {
 	OutSize int64         // of the output disk
 	Grace   time.Duration // after Stop, from SIGTERM to SIGKILL
 
+	Work     bool // whether the input disk has a folder for /work
+	Changes  bool // whether the changes to it go on the output disk
+	SaveRoot bool // whether the root does, after an exit status of 0
+
+	Terminal bool // whether the command has one
+	Size     Size // of the terminal, at first
+
+	Egress bool   // whether the stream has a channel for the tunnel
+	Tunnel []byte // its configuration
+
 	User, Dir    string
 	Command, Env []string
 	Data         []string // the folder in /in of each data disk
 }
 
-// fixed is the size of a job's magic, size, seed, three numbers and four flags.
-const fixed = len(magic) + 4 + 32 + 3*8 + 4
+// fixed is the size of a job's magic, size, seed, three numbers, nine flags,
+// terminal size, and the length of the tunnel's configuration.
+const fixed = len(magic) + 4 + 32 + 3*8 + 9 + 4 + 4
 
 var errJob = errors.New("the job disk is malformed")
 
-func (j *Job) flags() []*bool     { return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect} }
+// HasFiles reports whether the output disk is written even with a stream.
+func (j *Job) HasFiles() bool { return j.Collect || j.Changes || j.SaveRoot }
+
+func (j *Job) flags() []*bool {
+	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress}
+}
+
 func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }
 
-// Encode returns the job disk: the fixed fields, then each list as a count and
-// strings that end in NUL, padded to whole blocks.
+// Encode returns the job disk: the fixed fields, the tunnel's configuration,
+// then each list as a count and strings that end in NUL, padded to whole blocks.
 func (j *Job) Encode() ([]byte, error) {
 	le := binary.LittleEndian
 	b := append(le.AppendUint32([]byte(magic), 0), j.Seed[:]...)
@@ -67,6 +85,7 @@ func (j *Job) Encode() ([]byte, error) {
 	for _, flag := range j.flags() {
 		b = append(b, bit(*flag))
 	}
+	b = append(le.AppendUint32(append(b, j.Size.Encode()...), uint32(len(j.Tunnel))), j.Tunnel...)
 	for _, list := range append(j.lists(), &[]string{j.User, j.Dir}) {
 		b = le.AppendUint32(b, uint32(len(*list)))
 		for _, s := range *list {
@@ -114,8 +133,14 @@ func DecodeJob(b []byte) (*Job, error) {
 	for _, flag := range j.flags() {
 		*flag, b = b[0] != 0, b[1:]
 	}
+	j.Size, _ = DecodeSize(b[:4])
+	length, b := le.Uint32(b[4:]), b[8:]
+	if uint64(length) > uint64(len(b)) {
+		return nil, errJob
+	}
+	j.Tunnel = append(j.Tunnel, b[:length]...)
 	var last []string
-	rest := string(b)
+	rest := string(b[length:])
 	for _, list := range append(j.lists(), &last) {
 		if len(rest) < 4 {
 			return nil, errJob

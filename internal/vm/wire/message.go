@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 )
 
 // ErrProtocol means that the other end sent what it never should.
@@ -20,6 +21,8 @@ const (
 	Stderr Kind = 'e' // likewise
 	Exit   Kind = 'x' // from the guest: a Status
 	Stop   Kind = 's' // from the host: end the command, and write its output
+	Clock  Kind = 't' // from the host, before the command starts: the time
+	Resize Kind = 'r' // from the host: the terminal's new Size
 )
 
 const (
@@ -55,6 +58,35 @@ func (r *Reader) Next() (Kind, []byte, error) {
 		return 0, nil, err
 	}
 	return kind, body, nil
+}
+
+// EncodeClock returns the body of a Clock message.
+func EncodeClock(t time.Time) []byte {
+	return binary.LittleEndian.AppendUint64(nil, uint64(t.UnixNano()))
+}
+
+// DecodeClock reads the body of a Clock message.
+func DecodeClock(b []byte) (time.Time, bool) {
+	if len(b) != 8 {
+		return time.Time{}, false
+	}
+	return time.Unix(0, int64(binary.LittleEndian.Uint64(b))), true
+}
+
+// A Size is a terminal's, in characters.
+type Size struct{ Columns, Rows uint16 }
+
+// Encode returns the body of a Resize message.
+func (s Size) Encode() []byte {
+	return binary.LittleEndian.AppendUint16(binary.LittleEndian.AppendUint16(nil, s.Columns), s.Rows)
+}
+
+// DecodeSize reads the body of a Resize message.
+func DecodeSize(b []byte) (Size, bool) {
+	if len(b) != 4 {
+		return Size{}, false
+	}
+	return Size{binary.LittleEndian.Uint16(b), binary.LittleEndian.Uint16(b[2:])}, true
 }
 
 // A Status is how a job ended, by the guest's own account.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/yamux"
 )
@@ -18,6 +19,8 @@ const window = 1 << 20
 // A Session is one end of the stream.
 type Session struct {
 	Messages, Stdin io.ReadWriteCloser // closing one ends what this end writes
+	// Egress is nil unless it was asked for. Closing it also fails this end's reads and writes.
+	Egress io.ReadWriteCloser
 
 	mux   *yamux.Session
 	guard *guard // at the host's end
@@ -27,7 +30,7 @@ type Session struct {
 // run by its own clock.
 func config() *yamux.Config {
 	c := yamux.DefaultConfig()
-	c.AcceptBacklog = 2
+	c.AcceptBacklog = 3
 	c.MaxStreamWindowSize = window
 	c.EnableKeepAlive = false
 	c.ConnectionWriteTimeout = math.MaxInt64
@@ -38,40 +41,57 @@ func config() *yamux.Config {
 
 // Host opens the host's end, without waiting for the guest. The session owns
 // the stream.
-func Host(stream io.ReadWriteCloser) (*Session, error) {
-	g := &guard{ReadWriteCloser: stream, in: bufio.NewReaderSize(stream, 64<<10)}
+func Host(stream io.ReadWriteCloser, egress bool) (*Session, error) {
+	g := &guard{ReadWriteCloser: stream, in: bufio.NewReaderSize(stream, 64<<10), egress: egress}
 	mux, err := yamux.Client(g, config())
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{mux: mux, guard: g}
-	if err := s.open(mux.OpenStream); err != nil {
+	if err := s.open(mux.OpenStream, egress); err != nil {
 		return nil, errors.Join(err, s.Err())
 	}
 	return s, nil
 }
 
 // Guest waits for the host to open the session.
-func Guest(stream io.ReadWriteCloser) (*Session, error) {
+func Guest(stream io.ReadWriteCloser, egress bool) (*Session, error) {
 	mux, err := yamux.Server(stream, config())
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{mux: mux}
-	return s, s.open(mux.AcceptStream)
+	return s, s.open(mux.AcceptStream, egress)
 }
 
-func (s *Session) open(next func() (*yamux.Stream, error)) error {
-	for _, channel := range []*io.ReadWriteCloser{&s.Messages, &s.Stdin} {
+func (s *Session) open(next func() (*yamux.Stream, error), egress bool) error {
+	channels := []*io.ReadWriteCloser{&s.Messages, &s.Stdin}
+	if egress {
+		channels = append(channels, &s.Egress)
+	}
+	for _, channel := range channels {
 		c, err := next()
 		if err != nil {
 			s.Close()
 			return err
 		}
-		*channel = c
+		if *channel = c; channel == &s.Egress {
+			*channel = abrupt{c}
+		}
 	}
 	return nil
 }
+
+// An abrupt channel closes without the other end's help.
+type abrupt struct{ *yamux.Stream }
+
+func (a abrupt) Close() error {
+	go a.Stream.Close() // which waits for room in the stream
+	return a.SetDeadline(time.Unix(1, 0))
+}
+
+// Ended reports whether the stream is closed or broken.
+func (s *Session) Ended() bool { return s.mux.IsClosed() }
 
 // Answered reports whether the host has had a frame from the guest.
 func (s *Session) Answered() bool { return s.guard.answered.Load() }
@@ -93,6 +113,7 @@ func (s *Session) Close() error { return s.mux.Close() }
 type guard struct {
 	io.ReadWriteCloser
 	in       *bufio.Reader
+	egress   bool
 	left     int // of the frame being read
 	answered atomic.Bool
 	refused  atomic.Pointer[error]
@@ -100,12 +121,12 @@ type guard struct {
 
 // From yamux's specification.
 const (
-	frameHeader  = 12
-	frameData    = 0
-	frameWindow  = 1
-	flagOpen     = 1
-	lastOfHost   = 3 // the host's channels are 1 and 3
-	frameVersion = 0
+	frameHeader   = 12
+	frameData     = 0
+	frameWindow   = 1
+	flagOpen      = 1
+	egressChannel = 5 // the host's channels are 1, 3 and perhaps this
+	frameVersion  = 0
 )
 
 func (g *guard) Read(p []byte) (int, error) {
@@ -114,7 +135,7 @@ func (g *guard) Read(p []byte) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		size, refusal := checkFrame(header)
+		size, refusal := g.checkFrame(header)
 		if refusal != nil {
 			return 0, g.refuse(refusal)
 		}
@@ -132,13 +153,13 @@ func (g *guard) refuse(err error) error {
 }
 
 // checkFrame returns the size of the frame with header h.
-func checkFrame(h []byte) (int, error) {
+func (g *guard) checkFrame(h []byte) (int, error) {
 	be := binary.BigEndian
 	version, kind, flags, channel, length := h[0], h[1], be.Uint16(h[2:]), be.Uint32(h[4:]), be.Uint32(h[8:])
 	switch {
 	case version != frameVersion || kind != frameData && kind != frameWindow:
 		return 0, fmt.Errorf("%w: an unknown frame", ErrProtocol)
-	case flags&flagOpen != 0 || channel%2 == 0 || channel > lastOfHost:
+	case flags&flagOpen != 0 || channel%2 == 0 || channel > egressChannel || channel == egressChannel && !g.egress:
 		return 0, fmt.Errorf("%w: a channel that the host did not open", ErrProtocol)
 	case length > window:
 		return 0, fmt.Errorf("%w: a frame of %d bytes", ErrProtocol, length)

@@ -17,6 +17,7 @@ import (
 var sample = Job{
 	Time: time.Unix(1_800_000_000, 5), Seed: [32]byte{1, 31: 2}, Stream: true, Collect: true, OutSize: 1 << 30, Grace: time.Second,
 	User: "ada:100", Dir: "/work", Command: []string{"sh", "", "\xff"}, Env: []string{"A=1"}, Data: []string{"set"},
+	Work: true, SaveRoot: true, Egress: true, Size: Size{80, 24}, Tunnel: []byte("a\x00b"),
 }
 
 func TestJobGolden(t *testing.T) {
@@ -104,7 +105,7 @@ func FuzzHost(f *testing.F) {
 	f.Add(append(frame(frameWindow, 4, 3, window), frame(frameData, 8, 1, 9)...))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		opened := make(chan struct{})
-		s, err := Host(replay{io.MultiReader(after(opened), bytes.NewReader(b))})
+		s, err := Host(replay{io.MultiReader(after(opened), bytes.NewReader(b))}, true)
 		close(opened)
 		if err != nil {
 			t.Fatal(err)

@@ -1,0 +1,51 @@
+package guest
+
+import (
+	"io"
+	"time"
+
+	"example.com/cordon/internal/vm/wire"
+)
+
+// orders are the host's messages. Without a stream, none ever comes.
+type orders struct {
+	clock   chan time.Time
+	resized chan wire.Size
+	stop    chan struct{}
+	gone    chan struct{} // closed when the stream ends
+}
+
+func listen(channel io.Reader) orders {
+	o := orders{make(chan time.Time, 1), make(chan wire.Size, 1), make(chan struct{}, 1), make(chan struct{})}
+	go func() {
+		defer close(o.gone)
+		for messages := wire.NewReader(channel); ; {
+			kind, body, err := messages.Next()
+			if err != nil {
+				return
+			}
+			switch kind {
+			case wire.Stop:
+				replace(o.stop, struct{}{})
+			case wire.Clock:
+				if now, ok := wire.DecodeClock(body); ok {
+					replace(o.clock, now)
+				}
+			case wire.Resize:
+				if size, ok := wire.DecodeSize(body); ok {
+					replace(o.resized, size)
+				}
+			}
+		}
+	}()
+	return o
+}
+
+// replace leaves v as the one value in c, which has no other sender.
+func replace[T any](c chan T, v T) {
+	select {
+	case <-c:
+	default:
+	}
+	c <- v
+}

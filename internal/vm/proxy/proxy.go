@@ -1,27 +1,146 @@
-// Package proxy is the host's end of a guest's connections.
+// Package proxy is the host's end of a guest's connections. It ends their TLS
+// and hands each request or tunnel to the step's gate, under the name that the
+// guest connected to. It neither resolves nor dials: only the gate does.
 package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/vm/link"
+	"example.com/cordon/internal/vm/wire"
 )
 
-// A Proxy serves one run.
-type Proxy struct{}
+// silence is how long a client on an unusual port may say nothing before it is
+// taken to be waiting for a server that speaks first.
+const silence = 5 * time.Second
 
-// New makes a proxy for a step with these services.
-func New(gate *egress.Gate, services []policy.Service) (*Proxy, error) {
-	return nil, errors.ErrUnsupported
+// A Proxy serves the guests of one step, with a CA of its own.
+type Proxy struct {
+	gate     *egress.Gate
+	services []policy.Service
+	ca       *authority
 }
 
-// Guest returns the configuration of the guest's end.
-func (p *Proxy) Guest() []byte { return nil }
+// New makes a proxy for a gate that was opened for these services. A service
+// that no guest could reach is an error of class fault.ErrInvalid.
+func New(gate *egress.Gate, services []policy.Service) (*Proxy, error) {
+	for _, s := range services {
+		if _, literal := s.Addr(); literal || strings.HasSuffix("."+s.Host(), ".localhost") {
+			return nil, fault.Invalid("%s: a VM reaches services only by name, and its localhost is its own; "+
+				"allow a name, and send it there with --route, as in --route %s://service.test:%d=%s://%s",
+				s, s.Scheme(), s.Port(), s.Scheme(), s.Authority())
+		}
+	}
+	ca, err := newAuthority()
+	if err != nil {
+		return nil, err
+	}
+	return &Proxy{gate: gate, services: slices.Clone(services), ca: ca}, nil
+}
 
-// Serve carries connections until ctx or the channel ends.
+// Guest returns the configuration of the guest's end: the CA's certificate, as PEM.
+func (p *Proxy) Guest() []byte { return p.ca.pem() }
+
+// Serve carries connections until ctx or the channel ends, then resets them all
+// and closes the channel, waiting for neither guest nor service. Its only error
+// is a wire.ErrProtocol, after which the guest has no network.
 func (p *Proxy) Serve(ctx context.Context, channel io.ReadWriteCloser) error {
-	return errors.ErrUnsupported
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	web := startWeb(ctx, p.gate)
+	guest := link.Host(channel, func(c *link.Conn, name string, port uint16) { p.carry(ctx, web, c, name, port) })
+	context.AfterFunc(ctx, func() {
+		guest.Close()
+		_ = channel.Close() // which can block, if the guest has stopped reading
+	})
+	if err := guest.Wait(); errors.Is(err, wire.ErrProtocol) {
+		return err
+	}
+	return nil
+}
+
+// carry serves one connection, and keeps its slot for as long as it holds anything.
+func (p *Proxy) carry(ctx context.Context, web *web, c *link.Conn, name string, port uint16) {
+	defer c.Reset()
+	if p.gate.Tunnels(name, port) {
+		p.tunnel(ctx, c, name, port)
+		return
+	}
+	authority := net.JoinHostPort(name, strconv.Itoa(int(port)))
+	if port != 80 && port != 443 && !p.lists(policy.HTTPS, authority) && !p.lists(policy.HTTP, authority) {
+		_ = c.SetReadDeadline(time.Now().Add(silence))
+	}
+	scheme, conn := sniff(c)
+	_ = c.SetReadDeadline(time.Time{})
+	if scheme == "" {
+		switch {
+		case port == 443 || p.lists(policy.HTTPS, authority):
+			scheme = policy.HTTPS
+		case port == 80 || p.lists(policy.HTTP, authority):
+			scheme = policy.HTTP
+		default:
+			scheme = policy.TCP
+		}
+		p.gate.Judge(scheme, authority, "")
+		return
+	}
+	origin, err := policy.ParseOrigin(scheme, authority)
+	if err != nil || scheme == policy.TCP {
+		p.gate.Judge(scheme, authority, "")
+		return
+	}
+	client := &client{Conn: conn, link: c, origin: origin}
+	if scheme == policy.HTTPS && !p.handshake(client) {
+		return
+	}
+	if web.serve(client); !client.asked.Load() {
+		p.gate.Judge(scheme, origin.Authority(), client.serverName())
+	}
+}
+
+func (p *Proxy) lists(scheme, authority string) bool {
+	origin, err := policy.ParseOrigin(scheme, authority)
+	return err == nil && slices.ContainsFunc(p.services, func(s policy.Service) bool { return s.Serves(origin) })
+}
+
+func (p *Proxy) tunnel(ctx context.Context, c *link.Conn, name string, port uint16) {
+	conn, err := p.gate.DialTCP(ctx, name, port)
+	if err != nil {
+		return // the gate has told the caller
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	c.Splice(conn.(link.Socket))
+}
+
+// handshake ends the client's TLS. The certificate is for the name that it
+// connected to, whatever name it asks for. A denied name gets one too, so that
+// its client can read why.
+func (p *Proxy) handshake(c *client) bool {
+	conn := tls.Server(c.Conn, &tls.Config{
+		GetCertificate:              func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.ca.issue(c.origin.Host()) },
+		MinVersion:                  tls.VersionTLS12,
+		NextProtos:                  []string{"http/1.1"},
+		SessionTicketsDisabled:      true,
+		DynamicRecordSizingDisabled: true,
+	})
+	err := conn.Handshake()
+	c.Conn, c.tls = conn, new(conn.ConnectionState())
+	if err != nil {
+		if !p.gate.Judge(policy.HTTPS, c.origin.Authority(), c.serverName()) {
+			p.gate.NoteHandshake(c.origin)
+		}
+		_ = c.link.CloseWrite() // a reset could overtake the alert
+	}
+	return err == nil
 }

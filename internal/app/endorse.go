@@ -2,19 +2,25 @@ package app
 
 import (
 	"os"
+	"slices"
 	"time"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/trust"
 )
 
 // An Answer is what the caller reviewed: at least one of a contract's digests.
-type Answer struct{ Identity, Shape string }
+// It comes with the caller's terms.
+type Answer struct {
+	Identity, Shape string
+	Terms           trust.Terms
+}
 
 // Endorse lets b run, if it is what the caller reviewed.
 func (a *App) Endorse(b *Bundle, answer Answer) error {
-	if answer == (Answer{}) {
+	if answer.Identity == "" && answer.Shape == "" {
 		return fault.Invalid("an endorsement needs the identity or the shape that you reviewed")
 	}
 	if err := sameDigest("identity", answer.Identity, b.Contract.Identity()); err != nil {
@@ -23,7 +29,10 @@ func (a *App) Endorse(b *Bundle, answer Answer) error {
 	if err := sameDigest("shape", answer.Shape, b.Shape); err != nil {
 		return err
 	}
-	return a.trust.Endorse(b.Analysis, time.Now())
+	if answer.Terms.Screen && !slices.ContainsFunc(b.Functions, func(f *flow.Function) bool { return len(f.Exposures) == 0 }) {
+		return fault.Refused("not endorsed: every function of %s has services, and a screened call can have none", b.Contract.Name())
+	}
+	return a.trust.Endorse(b.Analysis, answer.Terms, time.Now())
 }
 
 func sameDigest(what, given string, found digest.Digest) error {

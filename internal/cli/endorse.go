@@ -32,7 +32,7 @@ shape that was reviewed, as cordon inspect prints them.`,
 			if err != nil {
 				return err
 			}
-			if answer == (app.Answer{}) {
+			if answer.Identity == "" && answer.Shape == "" {
 				if err := review(ctx, a, b); err != nil {
 					return err
 				}
@@ -42,11 +42,15 @@ shape that was reviewed, as cordon inspect prints them.`,
 				return err
 			}
 			say("Endorsed %s (%s).", b.Contract.Name(), b.Contract.Identity().Short())
+			if answer.Terms.Screen {
+				say("Every call of it will be screened.")
+			}
 			return nil
 		}),
 	}
 	cmd.Flags().StringVar(&answer.Identity, "identity", "", "endorse without asking if the identity is `DIGEST`")
 	cmd.Flags().StringVar(&answer.Shape, "shape", "", "endorse without asking if the shape is `DIGEST`")
+	cmd.Flags().BoolVar(&answer.Terms.Screen, "screen", false, "screen every call, whether or not it says --screen")
 	return cmd
 }
 

@@ -18,6 +18,7 @@ type Endorsed struct {
 	analysis *flow.Analysis
 	store    *Store
 	record   []byte
+	terms    Terms
 	typed    bool
 }
 
@@ -28,8 +29,11 @@ func Typed(a *flow.Analysis) *Endorsed { return &Endorsed{analysis: a, typed: tr
 // Analysis returns the contract that was endorsed.
 func (e *Endorsed) Analysis() *flow.Analysis { return e.analysis }
 
-// Recheck refuses if the endorsement has since been revoked or damaged. It is
-// cheap enough to precede every call.
+// Terms returns the conditions that calls must keep.
+func (e *Endorsed) Terms() Terms { return e.terms }
+
+// Recheck refuses if the endorsement has since been revoked, damaged or given
+// other terms. It is cheap enough to precede every call.
 func (e *Endorsed) Recheck() error {
 	if e != nil && e.typed {
 		return nil
@@ -38,8 +42,12 @@ func (e *Endorsed) Recheck() error {
 		return fault.Refused("the contract is not endorsed")
 	}
 	data, err := os.ReadFile(e.store.path(e.analysis.Contract.Identity()))
-	if err != nil || !bytes.Equal(data, e.record) {
-		_, err = e.store.Check(e.analysis)
+	if err == nil && bytes.Equal(data, e.record) {
+		return nil
+	}
+	current, err := e.store.Check(e.analysis)
+	if err == nil && current.terms != e.terms {
+		return fault.Refused("the terms of the endorsement have changed since the function was prepared; prepare it again")
 	}
 	return err
 }
@@ -58,7 +66,7 @@ func (s *Store) Check(a *flow.Analysis) (*Endorsed, error) {
 	case err != nil:
 		return nil, err
 	case e.Active():
-		return &Endorsed{analysis: a, store: s, record: data}, nil
+		return &Endorsed{analysis: a, store: s, record: data, terms: e.Terms}, nil
 	case data != nil:
 		return nil, fault.Refused("%s (%s) is not endorsed: you revoked it on %s", name, identity.Short(), e.Revoked.Format(time.DateOnly))
 	}
@@ -79,8 +87,8 @@ func (s *Store) Check(a *flow.Analysis) (*Endorsed, error) {
 // In a record, the zero time means that it never happened.
 var errNoTime = errors.New("an endorsement cannot be made or revoked at the zero time")
 
-// Endorse records that the caller endorses a contract.
-func (s *Store) Endorse(a *flow.Analysis, now time.Time) error {
+// Endorse records that the caller endorses a contract, on these terms alone.
+func (s *Store) Endorse(a *flow.Analysis, terms Terms, now time.Time) error {
 	if now.IsZero() {
 		return errNoTime
 	}
@@ -88,7 +96,7 @@ func (s *Store) Endorse(a *flow.Analysis, now time.Time) error {
 		if _, _, err := s.read(a.Contract.Identity()); err != nil {
 			return err
 		}
-		return s.write(Endorsement{Version: Version, Name: a.Contract.Name(), Identity: a.Contract.Identity(), Shape: a.Shape, Endorsed: now.UTC()})
+		return s.write(Endorsement{Version: Version, Name: a.Contract.Name(), Identity: a.Contract.Identity(), Shape: a.Shape, Endorsed: now.UTC(), Terms: terms})
 	})
 }
 

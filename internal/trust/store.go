@@ -31,6 +31,13 @@ type Endorsement struct {
 	Shape    digest.Digest `json:"shape"`
 	Endorsed time.Time     `json:"endorsed"`
 	Revoked  time.Time     `json:"revoked,omitzero"`
+	Terms    Terms         `json:"terms,omitzero"`
+}
+
+// Terms are the caller's conditions on every call under an endorsement.
+type Terms struct {
+	// Screen puts every call behind the screen, whether or not it asks.
+	Screen bool `json:"screen,omitempty"`
 }
 
 // Active reports whether e allows its contract to run.

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -25,11 +26,12 @@ const framing = 64 << 20
 
 // disks are the disks of one run.
 type disks struct {
-	dir     string
-	all     []machine.Disk // in the order that a plan takes them
-	made    []*os.File     // those in dir
-	out     *os.File
-	outSize int64
+	dir      string
+	all      []machine.Disk // in the order that a plan takes them
+	made     []*os.File     // those in dir
+	out      *os.File
+	outSize  int64
+	rootRoom int64 // the part of outSize that is for a saved root
 }
 
 func (d *disks) machineDir() string { return filepath.Join(d.dir, "machine") }
@@ -39,10 +41,19 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if err := job.check(stream); err != nil {
 		return err
 	}
-	d.outSize = (job.MaxOutput + framing) &^ (wire.Block - 1)
+	if job.SaveRoot != nil {
+		image, err := job.Root.Stat()
+		if err != nil {
+			return err
+		}
+		// A tar can spend more on a small file than a disk does.
+		d.rootRoom = 2 * (image.Size() + max(job.Disk, 0))
+	}
+	d.outSize = (min(job.MaxOutput+d.rootRoom, maxOutput) + framing) &^ (wire.Block - 1)
 	order := wire.Job{
 		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "", OutSize: d.outSize,
 		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 2*time.Second),
+		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil,
 		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
 	}
 	if job.Terminal != nil {
@@ -52,6 +63,10 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		order.Egress, order.Tunnel = true, job.Egress.Guest()
 	}
 	sources := slices.Clone(job.Inputs)
+	if order.Work {
+		order.Dir = cmp.Or(job.Dir, "/work")
+		sources = append(sources, disk.Source{At: "work", Handle: job.Work})
+	}
 	var data []machine.Disk
 	for i, m := range job.Data {
 		name := strings.TrimPrefix(strings.TrimPrefix(m.At, "/"), "in/")
@@ -139,8 +154,14 @@ func (j *Job) check(stream bool) error {
 		return fault.Invalid("this version of Cordon has no sinkhole to note a VM's network attempts")
 	case j.MaxOutput < 0 || j.MaxOutput > maxOutput:
 		return fault.Invalid("a VM's output can be capped at no more than 1 TiB")
+	case j.WorkOut != "" && j.Work == "":
+		return errors.New("the job asks for changes, and has no working copy")
 	case j.Scratch == "":
 		return errors.New("the job has no scratch folder")
+	case j.Work != "":
+		if info, err := os.Stat(j.Work.Path()); err != nil || !info.IsDir() {
+			return fault.Invalid("the working copy %s is not a folder", j.Work.Path())
+		}
 	}
 	return nil
 }

@@ -226,7 +226,7 @@ func TestImageUserAndDataDisk(t *testing.T) {
 	job := vm.Job{
 		Root: disks[0], Data: []vm.Mount{{At: "/in/set", File: disks[1]}}, OutDir: out,
 		User: "ada", Env: []string{"PATH=/tools"}, Dir: "/work",
-		Command: sh(`echo $(busybox id -u) $(busybox id -G) $HOME /in/set/[et]* >/dev/stdout
+		Command: sh(`echo $(busybox id -u) $(busybox id -G) $HOME /in/set/* >/dev/stdout
 			echo mine >here && echo mine >/tmp/x && echo mine >/out/x; echo >/etc/x || echo denied`),
 	}
 	h.run(t.Context(), t, job).want(t, 0, "1000 100 29 /home/ada /in/set/etc /in/set/tools\ndenied\n")

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -62,7 +63,7 @@ func (r *run) do(ctx context.Context, plan machine.Plan) error {
 		// What the command made is kept, however late the context ends.
 		ctx = context.WithoutCancel(ctx)
 	}
-	if status.Failure == "" && (!r.stream || r.OutDir != "") {
+	if status.Failure == "" && (!r.stream || r.OutDir != "" || r.WorkOut != "" || r.SaveRoot != nil) {
 		if status, err = r.extract(ctx, disks, status); err != nil {
 			return err
 		}
@@ -106,6 +107,18 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	if r.OutDir != "" {
 		into[frame.Out] = disk.Target{Dir: r.OutDir}
 	}
+	var deleted bytes.Buffer
+	if r.WorkOut != "" {
+		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git}
+		into[frame.Deleted] = disk.Target{Writer: &deleted, Limit: maxDeleted}
+	}
+	saved := false
+	if r.SaveRoot != nil && (!r.stream || status.Exit == 0) {
+		into[frame.Root] = disk.Target{Limit: disks.rootRoom, Writer: writerFunc(func(p []byte) (int, error) {
+			saved = true
+			return r.SaveRoot.Write(p)
+		})}
+	}
 	if !r.stream {
 		into[frame.Stdout] = disk.Target{Writer: r.output.patient(ctx, r.Stdout)}
 		into[frame.Stderr] = disk.Target{Writer: r.output.patient(ctx, r.Stderr)}
@@ -120,8 +133,14 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	if !r.stream {
 		status.Exit = uint8(end.Status)
 	}
-	status.Failure = end.Error
-	return status, nil
+	if status.Failure = end.Error; status.Failure != "" {
+		return status, nil
+	}
+	if r.SaveRoot != nil && saved != (status.Exit == 0) {
+		return status, fault.Crash.Errorf("%w: it must have a root if the command succeeded, and only then", frame.ErrMalformed)
+	}
+	r.result.Deleted, err = parseDeleted(deleted.String())
+	return status, err
 }
 
 func (r *run) conclude(status wire.Status) error {

@@ -31,7 +31,10 @@ var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its ke
 // in a goroutine of its own, so that nothing the guest does can hold this one.
 func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
 	opened := context.AfterFunc(ctx, func() { conn.Close() })
-	session, err := wire.Host(conn, r.Egress != nil)
+	session, err := wire.Host(conn)
+	if err == nil && r.Egress != nil {
+		err = errors.Join(session.OpenEgress(), session.Err())
+	}
 	opened()
 	if err != nil {
 		conn.Close()
@@ -49,7 +52,9 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 		status, err := r.receive(session)
 		ended <- ending{status, err}
 	}()
-	go r.inform(watching, session)
+	if r.Terminal != nil {
+		go r.resize(watching, session)
+	}
 	if r.Stdin != nil {
 		go feed(session.Stdin, r.Stdin, unreadable)
 	}
@@ -118,11 +123,9 @@ func (r *run) startEgress(ctx context.Context, session *wire.Session) (broken <-
 	}
 }
 
-// inform tells the guest the time, which has moved on since the job was
-// written, and then each new size of its terminal.
-func (r *run) inform(ctx context.Context, session *wire.Session) {
-	tell(session, wire.Clock, wire.EncodeClock(time.Now()))
-	for r.Terminal != nil {
+// resize tells the guest each new size of its terminal.
+func (r *run) resize(ctx context.Context, session *wire.Session) {
+	for {
 		select {
 		case size, open := <-r.Terminal.Resized:
 			if !open {

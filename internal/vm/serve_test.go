@@ -29,7 +29,7 @@ func (running) Wait(ctx context.Context) error {
 // says is a guest that sends these messages, and then nothing.
 func says(messages []byte) func(net.Conn) {
 	return func(conn net.Conn) {
-		if session, err := wire.Guest(conn, false); err == nil {
+		if session, err := wire.Guest(conn); err == nil {
 			_, _ = session.Messages.Write(messages)
 		}
 	}
@@ -100,11 +100,14 @@ func TestServeEnds(t *testing.T) {
 
 func TestBadJobIsRefusedBeforeAnyMachine(t *testing.T) {
 	for want, job := range map[string]Job{
-		"no command": {},
-		"no stdin":   {Command: []string{"cat"}, Stdin: strings.NewReader("")},
-		"NUL":        {Command: []string{"a\x00b"}},
-		"over 2 MiB": {Command: []string{"env"}, Env: []string{strings.Repeat("x", wire.MaxJob)}},
-		"1 TiB":      {Command: []string{"true"}, MaxOutput: 1 << 62},
+		"no command":   {},
+		"no stdin":     {Command: []string{"cat"}, Stdin: strings.NewReader("")},
+		"no terminal":  {Command: []string{"sh"}, Terminal: &Terminal{}},
+		"no sinkhole":  {Command: []string{"sh"}, Sinkhole: true},
+		"not a folder": {Command: []string{"sh"}, Work: "nonesuch"},
+		"NUL":          {Command: []string{"a\x00b"}},
+		"over 2 MiB":   {Command: []string{"env"}, Env: []string{strings.Repeat("x", wire.MaxJob)}},
+		"1 TiB":        {Command: []string{"true"}, MaxOutput: 1 << 62},
 	} {
 		job.Scratch = t.TempDir()
 		if _, err := Run(t.Context(), nil, false, job); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {

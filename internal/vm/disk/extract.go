@@ -18,10 +18,13 @@ import (
 	"example.com/cordon/internal/vm/disk/frame"
 )
 
-// A Target is where a section goes. One field is set.
+// A Target is where a section goes. Either Dir or Writer is set.
 type Target struct {
 	Dir    string    // for files: a folder, which is made if need be
 	Writer io.Writer // for a stream
+
+	Limit  int64  // if not 0, a limit of its own, in place of the shared one
+	Forbid string // a name that none of its paths may hold, in any case
 }
 
 // Extract copies each section of an output disk of size bytes to its target.
@@ -33,12 +36,22 @@ type Target struct {
 // nil, in words that quote the guest. The End is the guest's word too: the
 // caller must look at its Error.
 func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[string]Target, notice func(string, ...any)) (frame.End, error) {
-	left := limit
+	used := map[string]int64{} // by section, or under "" for the shared limit
 	_, err := each(ctx, frame.NewReader(r, size), func(record frame.Record, _ io.Reader) error {
-		if to := into[record.Section]; record.Kind == frame.Chunk && to.Writer == nil || record.Kind != frame.Chunk && to.Dir == "" {
+		to := into[record.Section]
+		if record.Kind == frame.Chunk && to.Writer == nil || record.Kind != frame.Chunk && to.Dir == "" {
 			return fault.Crash.Errorf("the output disk has a section %.40q that was not asked for, or not in that form", record.Section)
 		}
-		if left -= record.Size; left < 0 {
+		for name := range strings.SplitSeq(record.Name, "/") {
+			if to.Forbid != "" && strings.EqualFold(name, to.Forbid) {
+				return fault.Crash.Errorf("the output disk has %.80q, and nothing named %s was asked for", record.Name, to.Forbid)
+			}
+		}
+		account, limit := "", limit
+		if to.Limit != 0 {
+			account, limit = record.Section, to.Limit
+		}
+		if used[account] += record.Size; used[account] > limit {
 			return fault.Cap.Errorf("the output is larger than its limit of %s", text.Size(limit))
 		}
 		return nil
@@ -61,7 +74,7 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 		}
 		return nil
 	})
-	for _, what := range []string{leavingLinks, specials, setIDs, renamed} {
+	for _, what := range []string{leavingLinks, specials, tooDeep, setIDs, renamed} {
 		if n := x.notes[what]; n != nil && notice != nil {
 			notice("%s: %s", what, n)
 		}
@@ -93,6 +106,7 @@ func each(ctx context.Context, r *frame.Reader, visit func(frame.Record, io.Read
 const (
 	leavingLinks = "left out of the output, links that lead out of it"
 	specials     = "left out of the output, devices, pipes or sockets"
+	tooDeep      = "left out of the output, paths too deep or too long, in"
 	setIDs       = "delivered without their set-id bits"
 	renamed      = "renamed, because the name is taken or this system cannot hold it"
 )
@@ -162,6 +176,9 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 		return err
 	case frame.Special:
 		x.note(specials, r.Name)
+		return nil
+	case frame.TooDeep:
+		x.note(tooDeep, r.Name)
 		return nil
 	case frame.SetID:
 		x.note(setIDs, r.Name)

@@ -35,7 +35,7 @@ const (
 // A Source is one thing on the input disk. At most one field after At is set;
 // with none, it is an empty file.
 type Source struct {
-	At         string      // "in/NAME", "in/NAME/0" or "task"
+	At         string      // "in/NAME", "in/NAME/0", "task" or "work"
 	Handle     bulk.Handle // a file or folder on the host
 	Data       []byte      // a literal file
 	Tar        []byte      // an author's folder, which is not trusted
@@ -61,7 +61,7 @@ func PackInput(ctx context.Context, f *os.File, filter bulk.Filter, sources []So
 func checkPlaces(sources []Source) error {
 	open := map[string]bool{} // by place, whether others may lie beneath it
 	for _, s := range sources {
-		if s.At != "task" && !strings.HasPrefix(s.At, "in/") || !plain(s.At) {
+		if s.At != "task" && s.At != "work" && !strings.HasPrefix(s.At, "in/") || !plain(s.At) {
 			return fault.Invalid("%.80q is not a place for an input: want a plain name under /in", "/"+s.At)
 		}
 		if _, taken := open[s.At]; taken {

@@ -17,14 +17,14 @@ import (
 
 const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-// A command is ready to run in the current folder.
+// A command is ready to run.
 type command struct {
 	account
 	args, env []string
 	path      string
 }
 
-// prepare finds the job's user, gives them /out, and enters the working folder.
+// prepare finds the job's user and gives them /out.
 func prepare(job *wire.Job) (*command, error) {
 	// An image need have neither file.
 	passwd, _ := os.ReadFile("/etc/passwd")
@@ -45,17 +45,22 @@ func prepare(job *wire.Job) (*command, error) {
 		}
 	}
 	slices.Reverse(c.env)
+	return c, os.Chown("/out", int(c.uid), int(c.gid))
+}
 
-	dir := path.Join("/", job.Dir)
-	if err = os.Chdir(dir); errors.Is(err, os.ErrNotExist) {
+// enter enters the working folder, which it makes if need be.
+func (c *command) enter(dir string) error {
+	dir = path.Join("/", dir)
+	err := os.Chdir(dir)
+	if errors.Is(err, os.ErrNotExist) {
 		if err = os.MkdirAll(dir, 0o755); err == nil {
 			err = errors.Join(os.Chown(dir, int(c.uid), int(c.gid)), os.Chdir(dir))
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the working folder: %w", err)
+		return fmt.Errorf("the working folder: %w", err)
 	}
-	return c, os.Chown("/out", int(c.uid), int(c.gid))
+	return nil
 }
 
 // run returns the command's exit status, once every process has ended and all

@@ -18,8 +18,11 @@ import (
 type agent struct {
 	job    *wire.Job
 	disks  map[string]string  // devices, by name
+	hidden string             // a path to the initramfs, once the root is entered
 	buf    []byte             // aligned, for direct I/O
 	egress io.ReadWriteCloser // the tunnel's channel, if the job has one
+	work   *workingCopy       // likewise
+	saver  *saver             // if the root is to be saved
 }
 
 // Run boots, waits for the job and does it. It returns only with an error that
@@ -62,7 +65,10 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 	if err := awaitHost(stream); err != nil {
 		return err
 	}
-	session, err := wire.Guest(stream, a.job.Egress)
+	session, err := wire.Guest(stream)
+	if err == nil && a.job.Egress {
+		err = session.OpenEgress()
+	}
 	if err != nil {
 		return err
 	}
@@ -79,7 +85,7 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 		files.in = session.Stdin
 	}
 	status := a.do(files, orders)
-	if a.job.Collect && status.Failure == "" {
+	if a.job.HasFiles() && status.Failure == "" {
 		if err := a.finish(frame.NewWriter(outDisk, a.job.OutSize), outDisk, status); err != nil {
 			status.Failure = err.Error()
 		}
@@ -111,7 +117,8 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 	if err := freshen(a.job); err != nil {
 		return failed(err)
 	}
-	if err := enterRoot(a.job, a.disks); err != nil {
+	var err error
+	if a.hidden, err = enterRoot(a.job, a.disks); err != nil {
 		return failed(err)
 	}
 	if a.egress != nil {
@@ -121,8 +128,21 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 		}
 		a.job.Env = append(env, a.job.Env...)
 	}
+	if a.job.SaveRoot {
+		if a.saver, err = newSaver(a.job, a.hidden); err != nil {
+			return failed(err)
+		}
+	}
 	c, err := prepare(a.job)
 	if err != nil {
+		return failed(err)
+	}
+	if a.job.Work {
+		if a.work, err = mountWork(a.hidden, c.account); err != nil {
+			return failed(fmt.Errorf("the working copy: %w", err))
+		}
+	}
+	if err := c.enter(a.job.Dir); err != nil {
 		return failed(err)
 	}
 	exit, err := c.run(a.job, files, orders)
@@ -138,12 +158,18 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 // finish writes the files and the end of the output disk.
 func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) error {
 	end := frame.End{Status: int(status.Exit), Error: status.Failure}
-	if a.job.Collect && end.Error == "" {
+	collect := func(wanted bool, what string, write func(*frame.Writer) error) {
+		if !wanted || end.Error != "" {
+			return
+		}
 		// The host finds out from the disk itself that it is full.
-		if err := out.Tree(frame.Out, "/out"); err != nil && !errors.Is(err, frame.ErrFull) {
-			end.Error = "collecting /out: " + err.Error()
+		if err := write(out); err != nil && !errors.Is(err, frame.ErrFull) {
+			end.Error = "collecting " + what + ": " + err.Error()
 		}
 	}
+	collect(a.job.Changes, "/work", a.work.collect)
+	collect(a.job.Collect, "/out", func(out *frame.Writer) error { return out.Tree(frame.Out, "/out") })
+	collect(a.job.SaveRoot && status.Exit == 0, "the root", a.saver.save)
 	return errors.Join(out.Close(end), outDisk.flush())
 }
 

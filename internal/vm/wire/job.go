@@ -27,6 +27,9 @@ const (
 	// MaxJob is the largest job disk. Linux allows a command about as much.
 	MaxJob = 2 << 20
 
+	// Git is the name, in any case, beneath which no change to /work is collected.
+	Git = ".git"
+
 	magic = "cordon-job\x00\x02" // the last byte is the version
 )
 

@@ -19,7 +19,7 @@ const window = 1 << 20
 // A Session is one end of the stream.
 type Session struct {
 	Messages, Stdin io.ReadWriteCloser // closing one ends what this end writes
-	// Egress is nil unless it was asked for. Closing it also fails this end's reads and writes.
+	// Egress is nil until OpenEgress. Closing it also fails this end's reads and writes.
 	Egress io.ReadWriteCloser
 
 	mux   *yamux.Session
@@ -39,46 +39,60 @@ func config() *yamux.Config {
 	return c
 }
 
-// Host opens the host's end, without waiting for the guest. The session owns
-// the stream.
-func Host(stream io.ReadWriteCloser, egress bool) (*Session, error) {
-	g := &guard{ReadWriteCloser: stream, in: bufio.NewReaderSize(stream, 64<<10), egress: egress}
+// Host opens the host's end and sends the Clock, without waiting for the guest.
+// The session owns the stream.
+func Host(stream io.ReadWriteCloser) (*Session, error) {
+	g := &guard{ReadWriteCloser: stream, in: bufio.NewReaderSize(stream, 64<<10)}
 	mux, err := yamux.Client(g, config())
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{mux: mux, guard: g}
-	if err := s.open(mux.OpenStream, egress); err != nil {
+	if err = s.open(mux.OpenStream); err == nil {
+		_, err = s.Messages.Write(AppendMessage(nil, Clock, encodeClock(time.Now())))
+	}
+	if err != nil {
+		s.Close()
 		return nil, errors.Join(err, s.Err())
 	}
 	return s, nil
 }
 
 // Guest waits for the host to open the session.
-func Guest(stream io.ReadWriteCloser, egress bool) (*Session, error) {
+func Guest(stream io.ReadWriteCloser) (*Session, error) {
 	mux, err := yamux.Server(stream, config())
 	if err != nil {
 		return nil, err
 	}
 	s := &Session{mux: mux}
-	return s, s.open(mux.AcceptStream, egress)
+	return s, s.open(mux.AcceptStream)
 }
 
-func (s *Session) open(next func() (*yamux.Stream, error), egress bool) error {
-	channels := []*io.ReadWriteCloser{&s.Messages, &s.Stdin}
-	if egress {
-		channels = append(channels, &s.Egress)
-	}
-	for _, channel := range channels {
+func (s *Session) open(next func() (*yamux.Stream, error)) error {
+	for _, channel := range []*io.ReadWriteCloser{&s.Messages, &s.Stdin} {
 		c, err := next()
 		if err != nil {
 			s.Close()
 			return err
 		}
-		if *channel = c; channel == &s.Egress {
-			*channel = abrupt{c}
-		}
+		*channel = c
 	}
+	return nil
+}
+
+// OpenEgress adds the tunnel's channel. Both ends call it, or neither.
+func (s *Session) OpenEgress() error {
+	next := s.mux.AcceptStream
+	if s.guard != nil {
+		s.guard.egress.Store(true)
+		next = s.mux.OpenStream
+	}
+	c, err := next()
+	if err != nil {
+		s.Close()
+		return err
+	}
+	s.Egress = abrupt{c}
 	return nil
 }
 
@@ -113,7 +127,7 @@ func (s *Session) Close() error { return s.mux.Close() }
 type guard struct {
 	io.ReadWriteCloser
 	in       *bufio.Reader
-	egress   bool
+	egress   atomic.Bool
 	left     int // of the frame being read
 	answered atomic.Bool
 	refused  atomic.Pointer[error]
@@ -159,7 +173,7 @@ func (g *guard) checkFrame(h []byte) (int, error) {
 	switch {
 	case version != frameVersion || kind != frameData && kind != frameWindow:
 		return 0, fmt.Errorf("%w: an unknown frame", ErrProtocol)
-	case flags&flagOpen != 0 || channel%2 == 0 || channel > egressChannel || channel == egressChannel && !g.egress:
+	case flags&flagOpen != 0 || channel%2 == 0 || channel > egressChannel || channel == egressChannel && !g.egress.Load():
 		return 0, fmt.Errorf("%w: a channel that the host did not open", ErrProtocol)
 	case length > window:
 		return 0, fmt.Errorf("%w: a frame of %d bytes", ErrProtocol, length)

@@ -105,7 +105,7 @@ func FuzzHost(f *testing.F) {
 	f.Add(append(frame(frameWindow, 4, 3, window), frame(frameData, 8, 1, 9)...))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		opened := make(chan struct{})
-		s, err := Host(replay{io.MultiReader(after(opened), bytes.NewReader(b))}, true)
+		s, err := Host(replay{io.MultiReader(after(opened), bytes.NewReader(b))})
 		close(opened)
 		if err != nil {
 			t.Fatal(err)

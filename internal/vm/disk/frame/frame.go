@@ -25,6 +25,10 @@ const (
 	Out    = "out"
 	Stdout = "stdout"
 	Stderr = "stderr"
+
+	Work    = "work"    // the new and changed files of a working copy
+	Deleted = "deleted" // a stream of the paths that are gone from it, each ending in 0
+	Root    = "root"    // a stream: a tar of the root
 )
 
 // The limits of the format.
@@ -51,6 +55,7 @@ const (
 	Chunk      Kind = 'c' // the next bytes of a section that is a stream; it has no name
 	Special    Kind = 'p' // a note that a device, pipe or socket was left out
 	SetID      Kind = 's' // a note that a file lost its set-user-ID or set-group-ID bit
+	TooDeep    Kind = 't' // a note that what lay beyond MaxDepth or MaxPath in a folder was left out
 
 	end Kind = 'e'
 )

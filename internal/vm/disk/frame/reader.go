@@ -153,7 +153,7 @@ func (r *Reader) check(record Record) error {
 		fits = true
 	case Link:
 		fits = record.Size > 0 && record.Size <= MaxPath
-	case Folder, Special, SetID:
+	case Folder, Special, SetID, TooDeep:
 		fits = record.Size == 0
 	default:
 		return malformed("it has a record of unknown kind %#x", byte(record.Kind))
@@ -165,14 +165,14 @@ func (r *Reader) check(record Record) error {
 		return fmt.Errorf("%w: it has more than %d files and folders", ErrFull, MaxEntries)
 	}
 	path, err := split(record.Name)
-	if err != nil || record.Kind == Special || record.Kind == SetID {
+	if err != nil || record.Kind == Special || record.Kind == SetID || record.Kind == TooDeep {
 		return err
 	}
 	return r.sections[record.Section].move(path, record)
 }
 
 func split(name string) ([]string, error) {
-	if len(name) > MaxPath || strings.Count(name, "/") >= MaxDepth {
+	if !Fits(name) {
 		return nil, fmt.Errorf("%w: %.80q… is deeper than %d folders or longer than %d bytes", ErrFull, name, MaxDepth, MaxPath)
 	}
 	path := strings.Split(name, "/")
@@ -183,6 +183,9 @@ func split(name string) ([]string, error) {
 	}
 	return path, nil
 }
+
+// Fits reports whether a path is within MaxPath and MaxDepth.
+func Fits(name string) bool { return len(name) <= MaxPath && strings.Count(name, "/") < MaxDepth }
 
 // IsName reports whether s can name an entry of a folder.
 func IsName(s string) bool {

@@ -101,16 +101,19 @@ func (w *Writer) folder(dir *os.Root, section, prefix string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := w.entry(dir, entry, Record{Section: section, Name: prefix + entry.Name()}); err != nil {
+		if err := w.Entry(dir, entry, section, prefix); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *Writer) entry(dir *os.Root, entry fs.DirEntry, r Record) error {
-	if len(r.Name) > MaxPath || strings.Count(r.Name, "/") >= MaxDepth {
-		return fmt.Errorf("%.80q… is deeper than %d folders or longer than %d bytes", r.Name, MaxDepth, MaxPath)
+// Entry writes an entry of dir with all that it holds. Its name in the section
+// starts with prefix, which is empty or ends in a slash.
+func (w *Writer) Entry(dir *os.Root, entry fs.DirEntry, section, prefix string) error {
+	r := Record{Section: section, Name: prefix + entry.Name()}
+	if !Fits(r.Name) {
+		return w.Add(Record{Kind: TooDeep, Section: section, Name: strings.TrimSuffix(prefix, "/")}, nil)
 	}
 	switch entry.Type() {
 	case 0:

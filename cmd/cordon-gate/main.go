@@ -1,0 +1,31 @@
+// Command cordon-gate examines a run's output inside a second, sealed VM. It
+// reads /in and writes /out; the host decides what is released.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"example.com/cordon/internal/release/convert"
+	"example.com/cordon/internal/release/screen"
+)
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "cordon-gate:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) == 1 {
+		switch args[0] {
+		case "screen":
+			return screen.Main("/in", "/out")
+		case "quarantine":
+			return convert.Main("/in", "/out")
+		}
+	}
+	return errors.New("usage: cordon-gate screen|quarantine")
+}

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
@@ -19,13 +21,20 @@ const maxLeaves = 256
 type authority struct {
 	cert         *x509.Certificate
 	key, leafKey *ecdsa.PrivateKey
+	rsaKey       func() (*rsa.PrivateKey, error) // slow to make, and seldom needed
 
 	mu     sync.Mutex
-	leaves map[string]*tls.Certificate
+	leaves map[subject]tls.Certificate
+}
+
+type subject struct {
+	name string
+	key  crypto.Signer
 }
 
 func newAuthority() (*authority, error) {
-	a := &authority{leaves: map[string]*tls.Certificate{}}
+	a := &authority{leaves: map[subject]tls.Certificate{}}
+	a.rsaKey = sync.OnceValues(func() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 2048) })
 	var err error
 	for _, key := range []**ecdsa.PrivateKey{&a.key, &a.leafKey} {
 		if *key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
@@ -51,26 +60,51 @@ func (a *authority) pem() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.cert.Raw})
 }
 
-// issue returns a server's certificate for one name.
-func (a *authority) issue(name string) (*tls.Certificate, error) {
+// config returns the settings of a server of one name, for a client.
+func (a *authority) config(name string, hello *tls.ClientHelloInfo) (*tls.Config, error) {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
+	}
+	s := subject{name, a.leafKey}
+	if len(hello.SignatureSchemes) == 0 {
+		// BusyBox's wget names no signature scheme, which leaves the one key
+		// exchange that signs nothing. Its lack of forward secrecy costs nothing
+		// here: this TLS crosses no network, and hides nothing from the guest.
+		key, err := a.rsaKey()
+		if err != nil {
+			return nil, err
+		}
+		s.key, config.CipherSuites = key, []uint16{tls.TLS_RSA_WITH_AES_128_GCM_SHA256}
+	}
+	leaf, err := a.issue(s)
+	config.Certificates = []tls.Certificate{leaf}
+	return config, err
+}
+
+func (a *authority) issue(s subject) (tls.Certificate, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if leaf, ok := a.leaves[name]; ok {
+	if leaf, ok := a.leaves[s]; ok {
 		return leaf, nil
+	}
+	usage := x509.KeyUsageDigitalSignature
+	if _, decrypts := s.key.(crypto.Decrypter); decrypts {
+		usage = x509.KeyUsageKeyEncipherment
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"Cordon"}},
-		DNSNames:  []string{name},
+		DNSNames:  []string{s.name},
 		NotBefore: a.cert.NotBefore, NotAfter: a.cert.NotAfter,
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		KeyUsage: usage, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
-	}, a.cert, a.leafKey.Public(), a.key)
+	}, a.cert, s.key.Public(), a.key)
 	if err != nil {
-		return nil, err
+		return tls.Certificate{}, err
 	}
 	if len(a.leaves) == maxLeaves {
 		clear(a.leaves)
 	}
-	a.leaves[name] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: a.leafKey}
-	return a.leaves[name], nil
+	a.leaves[s] = tls.Certificate{Certificate: [][]byte{der}, PrivateKey: s.key}
+	return a.leaves[s], nil
 }

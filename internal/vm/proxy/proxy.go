@@ -127,13 +127,9 @@ func (p *Proxy) tunnel(ctx context.Context, c *link.Conn, name string, port uint
 // connected to, whatever name it asks for. A denied name gets one too, so that
 // its client can read why.
 func (p *Proxy) handshake(c *client) bool {
-	conn := tls.Server(c.Conn, &tls.Config{
-		GetCertificate:              func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return p.ca.issue(c.origin.Host()) },
-		MinVersion:                  tls.VersionTLS12,
-		NextProtos:                  []string{"http/1.1"},
-		SessionTicketsDisabled:      true,
-		DynamicRecordSizingDisabled: true,
-	})
+	conn := tls.Server(c.Conn, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		return p.ca.config(c.origin.Host(), hello)
+	}})
 	err := conn.Handshake()
 	c.Conn, c.tls = conn, new(conn.ConnectionState())
 	if err != nil {

@@ -23,6 +23,21 @@ type apt struct {
 
 // fetch downloads the package that choose names, and hands it to use.
 func (s *Store) fetch(ctx context.Context, what string, choose func(context.Context, apt) (string, error), use func(*os.File) error) error {
+	return s.fetchAll(ctx, what, func(ctx context.Context, a apt) ([]string, error) {
+		name, err := choose(ctx, a)
+		return []string{name}, err
+	}, func(debs []string) error {
+		deb, err := os.Open(debs[0])
+		if err != nil {
+			return err
+		}
+		defer deb.Close()
+		return use(deb)
+	})
+}
+
+// fetchAll downloads the packages that choose names, and hands use their paths, in a scratch folder.
+func (s *Store) fetchAll(ctx context.Context, what string, choose func(context.Context, apt) ([]string, error), use func(debs []string) error) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		return fmt.Errorf("cannot fetch %s: this system has no apt-get; give a kernel with --kernel, and an image with --image", what)
 	}
@@ -33,11 +48,16 @@ func (s *Store) fetch(ctx context.Context, what string, choose func(context.Cont
 	defer scratch.Close()
 	a := apt{dir: scratch.Dir}
 	download := func() error {
-		name, err := choose(ctx, a)
-		if err == nil {
-			s.config.Notice("fetching %s, once: the package %s", what, name)
-			_, err = a.run(ctx, "apt-get", "download", name)
+		names, err := choose(ctx, a)
+		if err != nil {
+			return err
 		}
+		which := text.Count(len(names), "package")
+		if len(names) == 1 {
+			which = "the package " + names[0]
+		}
+		s.config.Notice("fetching %s, once: %s", what, which)
+		_, err = a.run(ctx, "apt-get", append([]string{"download"}, names...)...)
 		return err
 	}
 	if err = download(); err != nil && ctx.Err() == nil { // the system's package lists are missing or stale
@@ -50,17 +70,16 @@ func (s *Store) fetch(ctx context.Context, what string, choose func(context.Cont
 		return fmt.Errorf("cannot fetch %s: %w", what, err)
 	}
 	files, err := os.ReadDir(a.dir)
+	var debs []string
 	for _, file := range files {
 		if strings.HasSuffix(file.Name(), ".deb") {
-			deb, err := os.Open(filepath.Join(a.dir, file.Name()))
-			if err != nil {
-				return err
-			}
-			defer deb.Close()
-			return use(deb)
+			debs = append(debs, filepath.Join(a.dir, file.Name()))
 		}
 	}
-	return errors.Join(fmt.Errorf("cannot fetch %s: apt-get downloaded nothing", what), err)
+	if err != nil || len(debs) == 0 {
+		return errors.Join(fmt.Errorf("cannot fetch %s: apt-get downloaded nothing", what), err)
+	}
+	return use(debs)
 }
 
 func (s *Store) scratch() (*store.Scratch, error) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -186,6 +187,13 @@ func TestSaveRoot(t *testing.T) {
 		}
 	}
 
+	// Busybox cannot set a capability, so the image brings one, for the guest to copy up.
+	capable := map[string]string{"SCHILY.xattr.security.capability": "\x01\x00\x00\x02\x00\x20" + strings.Repeat("\x00", 14)}
+	root.Truncate(root.Len() - 1024)
+	w := tar.NewWriter(&root)
+	if err := errors.Join(w.WriteHeader(&tar.Header{Name: "opt/ping", Mode: 0o755, PAXRecords: capable}), w.Close()); err != nil {
+		t.Fatal(err)
+	}
 	images := image.Open(image.Config{Home: t.TempDir(), Cache: store.OpenCache(t.TempDir()), Notice: t.Logf})
 	saved, err := images.ImportTar(t.Context(), "", &root, image.Settings{})
 	if err != nil {
@@ -196,6 +204,14 @@ func TestSaveRoot(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer disk.Close()
-	h.run(t.Context(), t, vm.Job{Root: disk.File, Command: sh("stat -c '%a %u:%g %h' /opt/b; cat /opt/a /etc/ssl/certs/*")}).
+	root.Reset()
+	h.run(t.Context(), t, vm.Job{Root: disk.File, SaveRoot: &root, Command: sh("mv /opt/ping /opt/pong; stat -c '%a %u:%g %h' /opt/b; cat /opt/a /etc/ssl/certs/*")}).
 		want(t, 0, "4750 5:6 2\ntool\npublic\n")
+	for r := tar.NewReader(&root); ; {
+		if header, err := r.Next(); err != nil {
+			t.Fatal(err)
+		} else if header.Name == "opt/pong" && maps.Equal(header.PAXRecords, capable) {
+			break
+		}
+	}
 }

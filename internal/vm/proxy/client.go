@@ -57,13 +57,24 @@ func (c *client) expect(body bool) {
 // Read fails on a head of too many lines. It misses only those that the server
 // had read ahead, which is one small buffer.
 func (c *client) Read(p []byte) (int, error) {
+	if !c.count(nil) { // the server's buffer can swallow an error
+		return 0, errLines
+	}
 	n, err := c.Conn.Read(p)
+	if !c.count(p[:n]) {
+		return 0, errLines
+	}
+	return n, err
+}
+
+// count reports whether the head is within maxLines after p.
+func (c *client) count(p []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := 0; i < n && !c.inBody && c.lines <= maxLines; i++ {
+	for i := 0; i < len(p) && !c.inBody; i++ {
 		switch {
 		case p[i] != '\n':
-			// A line of several CRs is not blank, and is not a header either.
+			// A line of several CRs passes for blank here, and the server refuses it.
 			c.inLine = c.inLine || p[i] != '\r'
 		case c.inLine:
 			c.lines, c.inLine = c.lines+1, false
@@ -71,10 +82,7 @@ func (c *client) Read(p []byte) (int, error) {
 			c.inBody = c.lines > 0
 		}
 	}
-	if c.lines > maxLines {
-		return 0, errLines
-	}
-	return n, err
+	return c.lines <= maxLines
 }
 
 // CloseWrite passes on a service's half close, after an upgrade.

@@ -58,6 +58,10 @@ func (f flags) names() []string {
 // A detector returns what it finds in normalised text.
 type detector func(s string) flags
 
+func builtIn() []detector {
+	return []detector{findEmails, findIBANs, findNumbers, findLabelled, findInTables, findLogins, findRandom, new(secretFinder).find}
+}
+
 type verdict struct {
 	Name      string   `json:"name"`
 	SHA256    string   `json:"sha256"`
@@ -69,12 +73,11 @@ type verdict struct {
 // Main writes a verdict on each file of in/files to out/verdicts.jsonl. If
 // in/patterns exists, a match of any of its lines raises the flag "other".
 func Main(in, out string) error {
-	detectors := []detector{findEmails, findIBANs, findNumbers, findLabelled, findInTables, findLogins, findRandom, new(secretFinder).find}
 	patterns, err := readPatterns(filepath.Join(in, "patterns"))
 	if err != nil {
 		return err
 	}
-	detectors = append(detectors, patterns...)
+	detectors := append(builtIn(), patterns...)
 	dir := filepath.Join(in, "files")
 	entries, err := os.ReadDir(dir)
 	if err != nil {

@@ -40,7 +40,7 @@ func Main(in, out string) error {
 	if err != nil {
 		return err
 	}
-	c := converter{append([]string{self}, os.Args[1:]...), time.Minute, 15 * time.Minute}
+	c := converter{append([]string{self}, os.Args[1:]...), time.Minute, 5 * time.Minute}
 	return c.folder(filepath.Join(in, "files"), out)
 }
 
@@ -133,7 +133,7 @@ func (c converter) run(ctx context.Context, command []string, stdin io.Reader, r
 		return err
 	}
 	if cmd.Start() != nil {
-		return plain.Crashed
+		return plain.NoDecoder
 	}
 	err = read(bufio.NewReaderSize(stdout, 64<<10), func() { timer.Reset(c.patience) })
 	late := ctx.Err() != nil

@@ -22,6 +22,8 @@ var (
 	number  = regexp.MustCompile(`^[-+][$€£]?([\d.,]+([eE][-+]?\d+)?)? ?[%$€£]?$`)
 	// word matches what cannot continue a number in a formula.
 	word = regexp.MustCompile(`^[ "]*\pL\pL`)
+	// operator matches a formula that goes on past a tab or newline, as it may within a cell.
+	operator = regexp.MustCompile(`^\s+[*/^&<>%]`)
 	// hint matches a first line that tells Excel to use some other separator.
 	hint = regexp.MustCompile(`^[ "]*(?i:sep)=[^,;\t|]`)
 )
@@ -107,6 +109,9 @@ func isNumber(rest []byte, after, separator rune, quoted bool) bool {
 	ends := string(separator) + "\n"
 	cell, rest := cutAny(rest, ends, quoted)
 	if next, _ := utf8.DecodeRune(rest); len(rest) > 0 && !strings.ContainsRune(ends, next) || !number.Match(bytes.TrimRight(cell, ` "`)) {
+		return false
+	}
+	if operator.Match(rest) {
 		return false
 	}
 	if after != '\n' || len(rest) == 0 || rest[0] == '\n' {

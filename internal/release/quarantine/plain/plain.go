@@ -52,6 +52,7 @@ const (
 	TimedOut
 	Crashed
 	NoRoom
+	NoDecoder
 )
 
 func (c Cause) Error() string {
@@ -72,6 +73,8 @@ func (c Cause) Error() string {
 		return "its decoder crashed or ran out of memory"
 	case NoRoom:
 		return "it is too large for the room left in the quarantine VM"
+	case NoDecoder:
+		return "the quarantine VM could not start its decoder: a PDF needs the image with Poppler"
 	}
 	return "the quarantine VM gave an unknown cause"
 }

@@ -45,15 +45,15 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 	values, outcomes := make([]value.Value, len(f.Steps)), make([]Outcome, len(f.Order))
 	for i, step := range f.Order {
 		out := &outcomes[i]
-		out.Padded = c.Timing.Pads(step)
-		out.Overrun = c.inSlot(ctx, i, Slot(step), func() {
-			if ctx.Err() != nil {
-				out.Err = fault.Cancelled.Errorf("cancelled")
-				return
-			}
+		end := time.Now().Add(Slot(step))
+		if out.Err = errCancelled; ctx.Err() == nil {
 			values[step.Index], out.Err = attempt(ctx, step.Node, c.Tasks[i], &bindings[i], values)
-			out.Skipped = out.Err == nil && values[step.Index] == nil
-		})
+		}
+		out.Skipped = out.Err == nil && values[step.Index] == nil
+		c.Tasks[i].End(ctx)
+		if out.Overrun = max(time.Since(end), 0); c.Timing.Pads(step) {
+			out.Padded, out.Overrun = true, pad(ctx, step.Name, end, c.Waiting)
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, outcomes, fault.Failed("the call was cancelled: %w", ctx.Err())
@@ -62,16 +62,14 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 	return result, outcomes, err
 }
 
-// inSlot does the work of the i-th step and ends its task. If the step is
-// padded, that takes the whole slot however the work went. It returns the overrun.
-func (c Call) inSlot(ctx context.Context, i int, slot time.Duration, work func()) time.Duration {
-	step, end := c.Function.Order[i], time.Now().Add(slot)
-	work()
-	c.Tasks[i].End(ctx)
+var errCancelled = fault.Cancelled.Errorf("cancelled")
+
+// pad waits out a step's slot, however the step went, and returns its overrun.
+func pad(ctx context.Context, step string, end time.Time, waiting func(string, time.Duration)) time.Duration {
 	left := time.Until(end)
-	if left > 0 && c.Timing.Pads(step) && ctx.Err() == nil {
-		if c.Waiting != nil {
-			c.Waiting(step.Name, left)
+	if left > 0 && ctx.Err() == nil {
+		if waiting != nil {
+			waiting(step, left)
 		}
 		sleepUntil(ctx, end)
 	}

@@ -35,7 +35,7 @@ func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, value
 	case err == nil:
 		return v, nil
 	case ctx.Err() != nil:
-		return nil, fault.Cancelled.Errorf("cancelled")
+		return nil, errCancelled
 	case errors.Is(limited.Err(), context.DeadlineExceeded) && fault.CauseOf(err) != fault.Seal:
 		return nil, fault.Timeout.Errorf("it passed its time limit of %v", n.Task.Limits.Timeout)
 	default:

@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/value"
+)
+
+// A Table holds a record for each row. Get returns nil for a row with none.
+type Table interface {
+	Get(row int) ([]byte, error)
+	Put(row int, record []byte) error
+}
+
+// A Batch is many calls of one function. It runs one step for all its rows and
+// then the next, so a padded step waits once and not for each row.
+type Batch struct {
+	Function *flow.Function
+	Timing   Timing
+	Steps    []BatchStep // in Function.Order
+	// Finished has a record for each step that has run, its padding included.
+	// With the steps' Results, it is what an interrupted batch resumes from.
+	Finished Table
+	Waiting  func(step string, wait time.Duration) // as in Call
+	Progress func(step int)                        // if set, is told of each row that a step is done with
+
+	rows, runnable int
+}
+
+// A BatchStep is how one step runs in a batch.
+type BatchStep struct {
+	// Open returns the step's task for one row, with a budget of its own.
+	Open func() Task
+	Jobs int     // how many rows run at once
+	Rate float64 // how many rows may start in a second; 0 for any number
+	// Bound holds only what the step reads of each row, so that reading it back
+	// takes no time that depends on the rest. Results holds what became of it.
+	Bound, Results Table
+}
+
+// Add appends a row, before Run. A nil input is a bad row, which no step sees.
+func (b *Batch) Add(ctx context.Context, input value.Value) error {
+	row := b.rows
+	if b.rows++; input == nil {
+		return nil
+	}
+	b.runnable++
+	inputs := inputSource(input)
+	for i, step := range b.Function.Order {
+		var bound binding
+		bound.fill(ctx, step.Node, contract.FromInput, inputs)
+		if err := b.Steps[i].Bound.Put(row, bound.encode(step.Node)); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Slot returns the time that the i-th step takes if it is padded: rows / rate,
+// then its limit for the last row, then its grace. The rate is the step's, or
+// else the least that its jobs guarantee.
+func (b *Batch) Slot(i int) time.Duration {
+	step, s := b.Function.Order[i], b.Steps[i]
+	seconds := float64(b.runnable) * step.Task.Limits.Timeout.Seconds() / float64(s.Jobs)
+	if s.Rate > 0 {
+		seconds = float64(b.runnable) / s.Rate
+	}
+	const century = 100 * 365 * 24 * 3600
+	return time.Duration(math.Ceil(min(seconds, century)*1e9)) + Slot(step)
+}
+
+// Run runs each step that has not finished. An Outcome's Err is that of the
+// first of its rows to fail. Only the end of ctx stops the batch early.
+func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
+	outcomes, results := make([]Outcome, len(b.Steps)), map[*contract.Node]Table{}
+	for i, step := range b.Function.Order {
+		results[step.Node] = b.Steps[i].Results
+	}
+	for i, step := range b.Function.Order {
+		out := &outcomes[i]
+		out.Padded = b.Timing.Pads(step)
+		if done, _ := b.Finished.Get(i); done != nil { // if unreadable, its rows' own records still count
+			continue
+		}
+		// A resumed step takes its whole slot again: how far it had got is not for a later service to see.
+		end := time.Now().Add(b.Slot(i))
+		rows, cancel := ctx, context.CancelFunc(func() {})
+		if out.Padded {
+			rows, cancel = context.WithDeadline(ctx, end.Add(-Grace(step.Task)))
+		}
+		out.Err = b.runStep(ctx, rows, i, results)
+		cancel()
+		if out.Padded {
+			out.Overrun = pad(ctx, step.Name, end, b.Waiting)
+		}
+		if ctx.Err() != nil {
+			for later := range outcomes[i:] {
+				outcomes[i+later].Err = errCancelled
+			}
+			return outcomes, fault.Failed("the batch was interrupted: %w", ctx.Err())
+		}
+		_ = b.Finished.Put(i, []byte{1}) // without it, resuming only looks over the rows again
+	}
+	return outcomes, nil
+}
+
+// runStep runs the i-th step for each row, until slot ends.
+func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.Node]Table) (first error) {
+	s := b.Steps[i]
+	var (
+		next    atomic.Int64
+		workers sync.WaitGroup
+		failure sync.Once
+		pace    = pacer{rate: s.Rate}
+	)
+	for range s.Jobs {
+		workers.Go(func() {
+			values := make([]value.Value, len(b.Function.Steps))
+			for row := int(next.Add(1) - 1); row < b.rows && slot.Err() == nil; row = int(next.Add(1) - 1) {
+				if err := b.runRow(ctx, slot, i, row, &pace, results, values); err != nil {
+					failure.Do(func() { first = err })
+				}
+				if b.Progress != nil {
+					b.Progress(i)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	if first == nil && slot.Err() != nil {
+		return errUnfinished
+	}
+	return first
+}
+
+// runRow runs one step of one row, unless that was done before an interruption.
+// Like any other error, one from a table fails this step of this row alone.
+func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, results map[*contract.Node]Table, values []value.Value) error {
+	n, s := b.Function.Order[i].Node, b.Steps[i]
+	if record, err := s.Results.Get(row); err != nil {
+		return err
+	} else if record != nil {
+		return decodeResult(record).Err
+	}
+	record, err := s.Bound.Get(row)
+	if record == nil && err == nil {
+		return nil
+	}
+	var bound binding
+	if err == nil {
+		err = bound.decode(record)
+	}
+	for _, p := range n.Paths() {
+		if p.Root == contract.FromStep {
+			values[p.Step.Index] = readResult(results[p.Step], row).value
+		}
+	}
+	var v value.Value
+	if err == nil {
+		if !bound.Skip {
+			pace.wait(slot)
+		}
+		task := s.Open()
+		v, err = attempt(slot, n, task, &bound, values)
+		task.End(ctx)
+	}
+	if err != nil && slot.Err() != nil {
+		return errUnfinished // with no record, so that resuming tries it again
+	}
+	if problem := s.Results.Put(row, encodeResult(v, err)); problem != nil {
+		return problem
+	}
+	return err
+}
+
+var errUnfinished = fault.Timeout.Errorf("it did not finish within the step's slot, or its result could not be stored; try a lower --rate or more --jobs")
+
+// Result returns what a call with this row's input would have, after Run.
+func (b *Batch) Result(ctx context.Context, row int, input value.Value) (value.Value, error) {
+	f := b.Function
+	values, outcomes := make([]value.Value, len(f.Steps)), make([]Outcome, len(f.Order))
+	for i, step := range f.Order {
+		r := readResult(b.Steps[i].Results, row)
+		values[step.Index], outcomes[i] = r.value, r.Outcome
+	}
+	return conclude(ctx, f, inputSource(input), values, outcomes)
+}
+
+// A pacer spaces starts evenly. After a stall it does not make up for lost
+// time, beyond the little that a late wake-up costs.
+type pacer struct {
+	rate float64
+	mu   sync.Mutex
+	next time.Time
+}
+
+func (p *pacer) wait(ctx context.Context) {
+	if p.rate == 0 {
+		return
+	}
+	const slack = 50 * time.Millisecond
+	p.mu.Lock()
+	if now := time.Now(); now.Sub(p.next) > slack {
+		p.next = now
+	}
+	turn := p.next
+	p.next = turn.Add(time.Duration(float64(time.Second) / p.rate))
+	p.mu.Unlock()
+	sleepUntil(ctx, turn)
+}

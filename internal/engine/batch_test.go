@@ -1,0 +1,171 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	ct "example.com/cordon/internal/contract/contracttest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/value"
+)
+
+type table struct {
+	sync.Map
+	full bool
+}
+
+func (t *table) Get(row int) ([]byte, error) {
+	record, _ := t.Load(row)
+	data, _ := record.([]byte)
+	return data, nil
+}
+
+func (t *table) Put(row int, record []byte) error {
+	if t.full {
+		return errors.New("disk full")
+	}
+	t.Store(row, record)
+	return nil
+}
+
+func newBatch(t *testing.T, call Call, jobs int, rate float64, inputs ...value.Value) *Batch {
+	b := &Batch{Function: call.Function, Timing: call.Timing, Finished: &table{}}
+	for _, task := range call.Tasks {
+		b.Steps = append(b.Steps, BatchStep{Jobs: jobs, Rate: rate, Bound: &table{}, Results: &table{},
+			Open: func() Task { return &fakeTask{body: task.(*fakeTask).body} }})
+	}
+	for _, input := range inputs {
+		if err := b.Add(t.Context(), input); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return b
+}
+
+func TestServicesLearnNoMoreFromABatch(t *testing.T) {
+	for _, rate := range []float64{0, 20} {
+		run := func(t *testing.T, call Call, input value.Value) {
+			other := newGenerator(1).value(call.Function.Input)
+			_, _ = newBatch(t, call, 1, rate, other, input, nil, other).Run(t.Context())
+		}
+		if count, compared, first := leaks(t, 100, run, Padded, wholeExposure); count > 0 || compared < 100 {
+			t.Errorf("rate %v: %d leaks in %d comparisons; %s", rate, count, compared, first)
+		}
+		if count, _, _ := leaks(t, 30, run, Open, wholeExposure); count == 0 {
+			t.Errorf("rate %v: no leak was found without padding", rate)
+		}
+	}
+}
+
+func TestARowGivesWhatItsCallWould(t *testing.T) {
+	for seed := range uint64(100) {
+		g := newGenerator(seed)
+		f := analyze(t, g.function())
+		inputs := []value.Value{g.value(f.Input), g.value(f.Input), g.value(f.Input)}
+		synctest.Test(t, func(t *testing.T) {
+			call := Call{Function: f, Tasks: new(view).hostileTasks(f), Timing: Padded}
+			b := newBatch(t, call, 2, 0, inputs...)
+			if _, err := b.Run(t.Context()); err != nil {
+				t.Fatal(err)
+			}
+			for row, input := range inputs {
+				_, outcomes, want := call.Run(t.Context(), input)
+				if _, got := b.Result(t.Context(), row, input); (got == nil) != (want == nil) {
+					t.Errorf("seed %d, row %d: got %v, want %v", seed, row, got, want)
+				}
+				for i, out := range outcomes {
+					if got := readResult(b.Steps[i].Results, row); got.Skipped != out.Skipped || fault.CauseOf(got.Err) != fault.CauseOf(out.Err) {
+						t.Errorf("seed %d, row %d, step %d: got %+v, want %+v", seed, row, i, got, out)
+					}
+				}
+			}
+		})
+	}
+}
+
+func rowsOf(t *testing.T, n int) (rows []value.Value) {
+	for i := range n {
+		rows = append(rows, parse(t, input, fmt.Sprintf(`{"name": "%d", "yes": true, "no": false, "rows": [], "pay": "cash"}`, i)))
+	}
+	return rows
+}
+
+func TestAPaddedStepHasOneSlotForAllRows(t *testing.T) {
+	const tail = ct.Timeout + 250*time.Millisecond
+	for what, c := range map[string]struct {
+		jobs             int
+		rate             float64
+		takes            time.Duration
+		full             bool
+		arrival, total   time.Duration
+		failed, progress int
+	}{
+		"by jobs":              {jobs: 4, arrival: 5*time.Second + tail, total: 5*time.Second + tail, progress: 40},
+		"by rate":              {jobs: 4, rate: 10, arrival: 2*time.Second + tail, total: 3900*time.Millisecond + tail, progress: 40},
+		"too slow for a rate":  {jobs: 1, rate: 10, takes: 900 * time.Millisecond, arrival: 2*time.Second + tail, total: 3900*time.Millisecond + tail, failed: 17, progress: 24},
+		"its results are lost": {jobs: 4, full: true, arrival: 5*time.Second + tail, total: 5*time.Second + tail, failed: 20, progress: 40},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			start, rows := time.Now(), rowsOf(t, 20)
+			var arrival time.Duration
+			var once sync.Once
+			var later, progress atomic.Int64
+			b := newBatch(t, newCall(t, twoServices(""), map[string]body{"a": taking(c.takes), "b": func(ctx context.Context, args []value.Value) (value.Value, error) {
+				once.Do(func() { arrival = time.Since(start) })
+				later.Add(1)
+				return echo(ctx, args)
+			}}), c.jobs, c.rate, rows...)
+			b.Steps[0].Results.(*table).full = c.full
+			b.Progress = func(int) { progress.Add(1) }
+			outcomes, err := b.Run(t.Context())
+			failed := 0
+			for row, input := range rows {
+				if _, err := b.Result(t.Context(), row, input); err != nil {
+					failed++
+				}
+			}
+			if err != nil || arrival != c.arrival || time.Since(start) != c.total || failed != c.failed || later.Load() != 20 ||
+				int(progress.Load()) != c.progress || (outcomes[0].Err != nil) != (failed > 0) || !outcomes[0].Padded || outcomes[1] != (Outcome{}) {
+				t.Errorf("%s: arrival %v, total %v, %d failed, %d later, %d done: %+v, %v", what, arrival, time.Since(start), failed, later.Load(), progress.Load(), outcomes, err)
+			}
+		})
+	}
+}
+
+func TestResumingRepeatsNoFinishedRow(t *testing.T) {
+	// The first run stops during the first step, or during the second.
+	for stop, wantRest := range map[time.Duration]time.Duration{250 * time.Millisecond: 12250 * time.Millisecond, 11500 * time.Millisecond: 800 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			var finished atomic.Int64
+			counted := func(ctx context.Context, args []value.Value) (value.Value, error) {
+				v, err := taking(100*time.Millisecond)(ctx, args)
+				if err == nil {
+					finished.Add(1)
+				}
+				return v, err
+			}
+			rows := rowsOf(t, 10)
+			b := newBatch(t, newCall(t, twoServices(""), map[string]body{"a": counted, "b": counted}), 1, 0, rows...)
+			ctx, cancel := context.WithCancel(t.Context())
+			time.AfterFunc(stop, cancel)
+			if outcomes, err := b.Run(ctx); !errors.Is(err, context.Canceled) || fault.CauseOf(outcomes[1].Err) != fault.Cancelled {
+				t.Fatalf("%+v, %v", outcomes, err)
+			}
+			start := time.Now()
+			if _, err := b.Run(t.Context()); err != nil || finished.Load() != 20 || time.Since(start) != wantRest {
+				t.Errorf("%d finished, in a further %v: %v", finished.Load(), time.Since(start), err)
+			}
+			for row, input := range rows {
+				if _, err := b.Result(t.Context(), row, input); err != nil {
+					t.Errorf("row %d: %v", row, err)
+				}
+			}
+		})
+	}
+}

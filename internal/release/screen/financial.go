@@ -68,6 +68,9 @@ func findIBANs(s string) flags {
 		if isAlnum(at(s, i-1)) && !strings.HasSuffix(s[:i], "IBAN") {
 			continue
 		}
+		if span(s[i:i+9], isHex) == 8 && s[i+8] == '-' {
+			continue // a UUID
+		}
 		country := strings.ToUpper(s[i : i+2])
 		length := slices.IndexFunc(ibanCountries[:], func(list string) bool { return strings.Contains(list, country) })
 		iban := make([]byte, 0, len(ibanCountries))

@@ -20,7 +20,7 @@ var labels = indexLabels([]label{
 		nino social_insurance tax_id taxpayer identity_card id_card aadhaar cpf dni bsn pesel personnummer`, identifier(6)},
 	{pii, "dob birthdate birthday birth_date of_birth born_on geburtsdatum de_naissance de_nacimiento", isDate},
 	{ssn, "ssn ssns social_security itin soc_sec", identifier(9)},
-	{financial, `iban bank_account account_number account_no acct routing aba sort_code bsb kontonummer
+	{financial, `iban bank_account account_number account_no acct routing aba_number sort_code bsb kontonummer
 		card_number card_no credit_card debit_card cardnumber creditcard ccn`, identifier(6)},
 	{financial, "cvv cvc", func(v string, _ bool) bool { n := span(v, isDigit); return n == 3 || n == 4 }},
 	{health, "mrn medical_record nhs medicare medicaid health_insurance", identifier(5)},
@@ -100,7 +100,7 @@ func findLabelled(s string) (found flags) {
 				// An index: phone2, or "ssn": {"0": ...}.
 			default:
 				// What follows at once is the rest of a name, and what follows a line's end may be the next key.
-				if v := rest[i:]; i > 0 && (prev != '_' && prev != '.' || isDigit(c)) && (lines == 0 || !isWordByte(c) || prev == '"') {
+				if v := rest[i:]; (i > 0 && prev != '_' && prev != '.' || isDigit(c)) && (lines == 0 || !isWordByte(c) || prev == '"') {
 					found |= when(l.accepts(v, assigned) && !isCode(l, prev, v), l.flag)
 				}
 				return

@@ -60,8 +60,8 @@ func partLen(s string) int {
 	}
 }
 
-// isQuantity reports whether a part is a decimal, a date, a range of years or
-// an IP address, and so belongs with no neighbour.
+// isQuantity reports whether a part is a decimal, a date, a time, a range of years
+// or an IP address, and so belongs with no neighbour.
 func isQuantity(part string) bool {
 	switch strings.Count(part, ".") {
 	case 1:
@@ -82,7 +82,7 @@ func isQuantity(part string) bool {
 	case 2:
 		return year(g[0]) && year(g[1])
 	case 3:
-		return day(g[1]) && (year(g[0]) && day(g[2]) || day(g[0]) && (year(g[2]) || len(g[2]) == 2))
+		return day(g[1]) && (year(g[0]) && day(g[2]) || day(g[0]) && year(g[2])) || day(g[0]) && len(g[1]) == 2 && len(g[2]) == 2
 	}
 	return false
 }
@@ -93,14 +93,17 @@ func standsAlone(s string, start, end int) bool {
 	switch {
 	case isDigit(s[start]) && (isLetter(prev) || oneOf(prev, "$.") && (prev == '$' || !isLetter(at(s, start-2)))), s[start] == '+' && isAlnum(prev):
 		return false
+	case prev == '-' && isHex(at(s, start-2)) && next == '-' && isHex(at(s, end+1)) && at(s, start+4) == '-' && end-start <= 14:
+		return false // the middle of a UUID
 	case isLetter(next):
 		return next == 'x' && isDigit(at(s, end+1)) || strings.HasPrefix(s[end:], "ext")
 	case next == ':' && end-start <= 2, prev == ':' && end-start <= 2 && isDigit(at(s, start-2)):
 		return false
 	case prev == ',' && isDigit(at(s, start-2)):
-		// Among semicolons, a comma is the decimal mark.
+		// After seconds or among semicolons, a comma is the decimal mark.
 		before, after := around(s, start, end)
-		return !strings.Contains(before, ";") && !strings.Contains(after, ";")
+		decimal := at(s, start-4) == ':' && end-start <= 9 || strings.Contains(before, ";") || strings.Contains(after, ";")
+		return !decimal || span(s[start:end], isDigit) < end-start
 	}
 	return next != '%'
 }
@@ -117,6 +120,10 @@ func findNumbers(s string) (found flags) {
 		if end == i {
 			i++
 			continue
+		}
+		// A column of floats writes 4111111111111111.0.
+		if end-i > 14 && strings.HasSuffix(s[i:end], ".0") {
+			end -= 2
 		}
 		if standsAlone(s, i, end) && !isQuantity(s[i:end]) {
 			if len(row) > 0 {

@@ -24,8 +24,8 @@ func hasPhoneForm(n number) bool {
 	}
 	if strings.HasPrefix(strings.TrimPrefix(n.text, "("), "+") {
 		// Not a signed amount: +12500000, +12 500 000.
-		return n.digits[0] != '0' && (size >= 11 || size >= 10 && !isThousands(n.shape[1:]) && n.digits[0] != '1' ||
-			strings.HasPrefix(n.shape, "+2 4 4") || strings.HasPrefix(n.shape, "+2 2 2 2"))
+		amount := n.text[1:] == n.digits && size < 10 || isThousands(n.shape[1:])
+		return n.digits[0] != '0' && (size >= 11 || !amount && n.digits[0] != '1')
 	}
 	groups := strings.FieldsFunc(n.shape, func(r rune) bool { return !isDigit(byte(r)) })
 	if len(groups) == 1 || amountWords[lastWord(n.before)] {
@@ -44,7 +44,7 @@ func hasPhoneForm(n number) bool {
 		return n.digits[size-10] != '1'
 	}
 	// A trunk prefix (020 7946 0018) or an exit code (0044 20 7946 0018).
-	if n.digits[0] != '0' || groups[0] == "1" || groups[len(groups)-1] == "1" || n.shape == "5-4" || n.shape == "4-4-2" {
+	if n.digits[0] != '0' || groups[0] == "1" || groups[len(groups)-1] == "1" || n.shape == "5-4" || n.shape == "4-4-2" || strings.HasPrefix(n.shape, "2 2 4 ") || n.shape == "3.3.3.3" {
 		return false
 	}
 	if n.digits[1] == '0' {
@@ -71,14 +71,15 @@ func isPhoneInContext(n number) bool {
 	for _, next = range words(n.after) {
 		break
 	}
-	grouped := n.text != n.digits && !isThousands(n.shape)
+	grouped := n.text != n.digits && (!isThousands(n.shape) || n.text[0] == '0')
+	counts := len(next) > 3 && strings.HasSuffix(next, "s") || next == "people" || len(n.digits) < 9 && !linkWords[next]
 	switch {
 	case amountWords.anyIn(before) && (!grouped || amountWords[lastWord(before)]):
 		return false
 	case grouped:
 		return callWords.anyIn(before) || callWords[next]
-	case at(n.after, 0) == ' ' && isLetter(at(n.after, 1)) && !linkWords[next]:
-		return false // it counts something
+	case at(n.after, 0) == ' ' && isLetter(at(n.after, 1)) && counts:
+		return false
 	}
 	last := lastWord(before)
 	return strings.HasSuffix(before, " ") && isWordByte(at(before, len(before)-2)) &&
@@ -105,5 +106,6 @@ func startsWithPhone(value string) bool {
 		end = i + len(part)
 		i += n + span(value[i+n:], func(c byte) bool { return oneOf(c, " -/") })
 	}
-	return count(value[:end], isDigit) >= 7
+	digits := count(value[:end], isDigit)
+	return digits >= 7 || digits == 6 && end > 6
 }

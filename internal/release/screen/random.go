@@ -27,7 +27,7 @@ func findRandom(s string) flags {
 			}
 		}
 		// Base64 is broken by its own punctuation far less often than a name is.
-		if t := rest.String(); len(t) > minRandom && strings.Count(t, "-")*9 < len(t) && isRandom(t) {
+		if t := rest.String(); len(t) > minRandom && strings.Count(t, "-")*6 < len(t) && isRandom(t) {
 			return entropy
 		}
 	}
@@ -49,6 +49,9 @@ func isRandom(t string) bool {
 			wordy++
 		}
 	}
-	mixed := count(t, isUpper) > 0
-	return changes*100 >= len(t)*25 && (!mixed || wordy*100 < len(t)*25) && shannon(t) >= 3.7
+	percent := func(n int) int { return 100 * n / len(t) }
+	upper, lower := percent(count(t, isUpper)), percent(count(t, isLower))
+	restless := percent(changes) >= 25 && (upper == 0 || percent(wordy) < 25)
+	even := percent(changes) >= 15 && upper >= 28 && lower >= 25 && percent(wordy) < 15
+	return (restless || even) && shannon(t) >= 3.7
 }

@@ -5,14 +5,14 @@ TESTFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git
-PROGRAMS := cordon cordon-wasm cordon-guest
+PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
 .PHONY: build install demo jco packages test test-full lint cross bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/cordon
 	CGO_ENABLED=1 $(GO) build -trimpath -o bin/ ./cmd/cordon-wasm
-	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO) build -trimpath -ldflags=-s -o bin/ ./cmd/cordon-guest
+	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO) build -trimpath -ldflags=-s -o bin/ ./cmd/cordon-guest ./cmd/cordon-gate
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"

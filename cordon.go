@@ -16,6 +16,7 @@ import (
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
@@ -120,6 +121,16 @@ type Options struct {
 	// Out is the folder for a result's files. A function that returns any needs it.
 	Out              string
 	Include, Exclude []string
+
+	AllowEmulation bool // run tiers 2 and 3 without KVM
+	Yes            bool // release the output of tier 3, which is otherwise held
+
+	// Screen releases only what the screen passes. The fields after it need it.
+	Screen                              bool
+	ScreenPatterns                      []string
+	Screener, ScreenerImage, Label      string
+	MaxReleasedBytes                    int64
+	MaxReleasedFiles, MaxReleasesPerDay int
 }
 
 // A Function is an endorsed function, ready to call. It is safe for concurrent
@@ -132,6 +143,9 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 		Egress: egress.Config{Routes: opts.Routes, CAFiles: opts.CAFiles, Proxy: opts.Proxy, Secrets: opts.Secrets},
 		Timing: opts.Timing, Deadline: opts.Deadline, Jobs: opts.Jobs, Out: opts.Out,
 		Files: bulk.Filter{Root: opts.Root, Closed: opts.Root == "", Include: opts.Include, Exclude: opts.Exclude},
+		VM:    app.VMOptions{AllowEmulation: opts.AllowEmulation},
+		Gate: app.GateOptions{Screen: opts.Screen, Patterns: opts.ScreenPatterns, Screener: opts.Screener, ScreenerImage: opts.ScreenerImage,
+			Label: opts.Label, Yes: opts.Yes, Caps: release.Caps{Bytes: opts.MaxReleasedBytes, Files: opts.MaxReleasedFiles, Runs: opts.MaxReleasesPerDay}},
 	})
 	if err != nil {
 		return nil, err
@@ -143,6 +157,9 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 // instances, and returns the result as JSON. The endorsement is checked again
 // on every call. If ctx has a deadline that the steps might not meet, the call
 // is refused before it starts.
+//
+// Behind the screen or quarantine the result is nil, and all output goes to
+// Options.Out, which holds one call's: Prepare again for the next.
 //
 // There is a Receipt whenever a step was reached, even with an error. Cordon
 // does not store it.

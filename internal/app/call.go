@@ -19,6 +19,8 @@ type call struct {
 	log    *logger
 	filter bulk.Filter
 	disks  disks
+	// passage is set behind a gate. Under the screen, log is then not the caller's.
+	passage *passage
 
 	mu      sync.Mutex
 	scratch *store.Scratch // made on first use
@@ -55,6 +57,9 @@ func (c *call) folder() (string, error) {
 }
 
 func (c *call) close() {
+	if c.passage != nil {
+		c.log = c.passage.say // no task is left to speak through it
+	}
 	c.disks.close(c.log)
 	c.mu.Lock()
 	defer c.mu.Unlock()

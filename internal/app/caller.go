@@ -31,6 +31,7 @@ type CallOptions struct {
 	Files    bulk.Filter   // which of the caller's files an input may name
 	Out      string        // the folder for a result's files
 	VM       VMOptions
+	Gate     GateOptions
 }
 
 // A Caller calls one endorsed function, any number of times and from any
@@ -41,6 +42,7 @@ type Caller struct {
 	function *flow.Function
 	opts     CallOptions
 	host     *hypervisor
+	gate     *gate // nil if output is copied as it is
 	timing   engine.Timing
 	network  *egress.Network
 	steps    []*step // in the function's order
@@ -66,6 +68,9 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 	c.log, c.flushLog = a.log.spooled()
 	c.opts.Files.Notice = c.log.notice
 	var err error
+	if c.gate, err = newGate(f, opts, endorsed.Terms().Screen); err != nil {
+		return nil, err
+	}
 	if c.timing, err = engine.ParseTiming(opts.Timing); err != nil {
 		return nil, err
 	}
@@ -88,7 +93,7 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 		}
 		var box sandbox = &wasmSandbox{app: a, task: s.Task, binary: b.content.Blob(s.Task.Wasm), resident: i < residentSteps}
 		if s.Task.Kind == contract.VM {
-			box = &vmSandbox{Node: s.Node, host: c.host, files: b.content.Blob(s.Task.Files), typed: typed}
+			box = &vmSandbox{Node: s.Node, host: c.host, files: b.content.Blob(s.Task.Files), typed: typed, screened: c.gate.screens()}
 		}
 		c.steps = append(c.steps, newStep(s.Node, width, box, typed != nil))
 	}
@@ -153,10 +158,15 @@ func (c *Caller) Close() {
 
 // Call runs the function on a JSON object of its parameters. There is a receipt,
 // whatever the error, unless the call was turned away before its first step.
+// Behind a gate there is no result: see Gated.
 func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.Receipt, error) {
 	defer c.flushLog()
 	this := c.newCall()
 	defer this.close()
+	if c.Gated() {
+		r, err := c.callGated(ctx, this, json)
+		return nil, r, err
+	}
 	result, r, err := c.execute(ctx, this, json)
 	if err == nil {
 		result, err = c.out().Deliver(ctx, c.function.Type.Result, result)
@@ -173,6 +183,9 @@ func (c *Caller) execute(ctx context.Context, this *call, json []byte) (value.Va
 		return nil, nil, c.turnAway(ctx, fault.Invalid("input: %w", err))
 	}
 	runs, err := c.begin(ctx, this)
+	if err == nil {
+		err = this.passage.open(ctx)
+	}
 	if err != nil {
 		return nil, nil, c.turnAway(ctx, err)
 	}

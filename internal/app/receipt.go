@@ -39,11 +39,11 @@ func (c *Caller) receipt(started time.Time, runs []*stepRun, outcomes []engine.O
 		if out.Err != nil {
 			step.Outcome, step.Cause = receipt.Failed, fault.CauseOf(out.Err)
 			if failure == nil {
-				c.log.notice("step %q failed, and the function went on without it: %v", run.Name, out.Err)
+				run.call.log.notice("step %q failed, and the function went on without it: %v", run.Name, out.Err)
 			}
 		}
 		if out.Padded && out.Overrun > 0 {
-			c.log.notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", run.Name, step.OverrunMS)
+			run.call.log.notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", run.Name, step.OverrunMS)
 		}
 		r.Steps[i] = step
 		r.Denials += run.usage.Denials

@@ -72,23 +72,33 @@ func (a *App) Run(ctx context.Context, opts RunOptions) (status int, r *receipt.
 	defer caller.Close()
 	c := caller.newCall()
 	defer c.close()
+	if caller.Gated() {
+		return caller.runGated(ctx, c, cmd, input)
+	}
 	defer func() { cmd.root.Close() }()
 	if err := cmd.prepare(ctx, c); err != nil {
 		return 0, nil, err
 	}
 	_, r, err = caller.execute(ctx, c, input)
-	switch {
-	case r == nil:
+	if r == nil {
 		return 0, nil, err
-	case r.Steps[0].Cause == fault.Timeout:
-		err = fmt.Errorf("%w after %v", ErrTimedOut, opts.Timeout)
-	case ctx.Err() == nil && cmd.job.Command != nil:
-		err = cmd.err // without the words "step failed", and nil for a mere exit status
 	}
+	err = cmd.failure(ctx, r, err)
 	if cmd.done.Finished { // even a command that failed or was stopped has made something
 		err = errors.Join(err, cmd.collect(context.WithoutCancel(ctx), c, caller.out(), err == nil && cmd.done.Exit == 0))
 	}
 	return cmd.done.Exit, r, err
+}
+
+// failure words the error of the command's step for a caller who knows of no step.
+func (cmd *command) failure(ctx context.Context, r *receipt.Receipt, err error) error {
+	switch {
+	case r.Steps[0].Cause == fault.Timeout:
+		return fmt.Errorf("%w after %v", ErrTimedOut, cmd.Timeout)
+	case ctx.Err() == nil && cmd.job.Command != nil:
+		return cmd.err // nil for a mere exit status
+	}
+	return err
 }
 
 // prepare copies the work folder, and makes room for what will come back.
@@ -128,7 +138,7 @@ func (cmd *command) customize(job *vm.Job) {
 	if cmd.stage != nil {
 		job.Work, job.Dir = bulk.Made(cmd.stage.Dir), ""
 	}
-	if job.OutDir != "" || job.WorkOut != "" {
+	if (job.OutDir != "" || job.WorkOut != "") && !cmd.Gated() {
 		job.Linger = linger
 	}
 	cmd.job = *job

@@ -91,7 +91,11 @@ func (r *stepRun) denied(d egress.Denial) {
 func (r *stepRun) Width() int { return r.width }
 
 func (r *stepRun) Call(ctx context.Context, args []value.Value) (value.Value, error) {
-	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: &r.log, call: r.call, written: &r.written})
+	var log io.Writer = &r.log
+	if r.call.passage != nil {
+		log = r.call.passage.logOf(r.Name)
+	}
+	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: log, call: r.call, written: &r.written})
 	r.certificate.CompareAndSwap(nil, certificate)
 	return result, err
 }

@@ -31,17 +31,16 @@ type vmSandbox struct {
 	host  *hypervisor
 	files []byte   // the task's folder, as a tar
 	typed *command // set for cordon run
+
+	screened bool // so it has no stream, at any tier
 }
 
 func (s *vmSandbox) hardware(c *call) machine.Hardware {
-	return machine.Hardware{Tier: s.Task.Tier, Stream: s.Task.Tier.Allows(policy.Wants{Stream: true}) == nil,
+	return machine.Hardware{Tier: s.Task.Tier, Stream: !s.screened && s.Task.Tier.Allows(policy.Wants{Stream: true}) == nil,
 		Memory: s.Task.Limits.Memory, CPUs: s.Task.CPUs, DataDisks: c.disks.dataDisks(s.Node)}
 }
 
 func (s *vmSandbox) prepare(ctx context.Context, c *call) error {
-	if s.Task.Tier.Quarantined() {
-		return fault.Refused("this release has no quarantine, so it cannot run tier %d", s.Task.Tier)
-	}
 	var group errgroup.Group
 	group.Go(func() error {
 		_, err := c.root(ctx, s.Task.ImageDigest())
@@ -107,7 +106,7 @@ func (s *vmSandbox) job(ctx context.Context, j job) (vm.Job, error) {
 	work := vm.Job{
 		Root: root.File, Filter: j.call.filter, Disk: s.Task.Disk, MaxOutput: s.Task.Limits.MaxOutput,
 		Command: s.Task.Command, Env: slices.Concat(root.Config.Env, j.gate.Env()), User: root.Config.User, Dir: root.Config.Dir,
-		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice,
+		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice, Sinkhole: s.Task.Tier == policy.Hostile,
 	}
 	if len(s.Services) > 0 {
 		var services []policy.Service

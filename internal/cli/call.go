@@ -16,6 +16,7 @@ import (
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -53,6 +54,7 @@ func callCommand() *cobra.Command {
 	addFileFlags(flags, &f.CallOptions)
 	addEgressFlags(flags, &f.Egress)
 	addVMFlags(flags, &f.VM)
+	addGateFlags(flags, &f.Gate)
 	f.receipt.add(flags)
 	return cmd
 }
@@ -92,7 +94,7 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 	}
 	result, r, err := caller.Call(ctx, input)
 	unsaved := f.receipt.write(r) // first, since a closed stdout ends the process
-	if err == nil {
+	if err == nil && !caller.Gated() {
 		err = text.WriteJSON(os.Stdout, result)
 	} else if f.input == "" && f.files == nil && errors.Is(err, fault.ErrInvalid) {
 		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
@@ -169,10 +171,9 @@ func (f *receiptFlags) write(r *receipt.Receipt) error {
 	if f.verbose {
 		for _, step := range r.Steps {
 			say("step %q: %s", step.Name, step.Outcome)
-			for _, line := range step.Certificate {
-				say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
-			}
+			showCertificate(step.Certificate)
 		}
+		showGates(r.Release)
 	}
 	if f.path == "" {
 		return nil
@@ -182,4 +183,10 @@ func (f *receiptFlags) write(r *receipt.Receipt) error {
 		return err
 	}
 	return store.WriteFile(f.path, 0o600, data)
+}
+
+func showCertificate(lines []seal.Line) {
+	for _, line := range lines {
+		say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
+	}
 }

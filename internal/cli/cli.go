@@ -100,7 +100,7 @@ Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand(),
-		runCommand(), changesCommand(), applyCommand(), profileCommand(), imageCommand(), dataCommand(), doctorCommand(), pruneCommand())
+		runCommand(), openCommand(), releaseCommand(), changesCommand(), applyCommand(), profileCommand(), imageCommand(), dataCommand(), doctorCommand(), pruneCommand())
 	return root
 }
 

@@ -43,7 +43,8 @@ func runCommand() *cobra.Command {
 command writes to /out is delivered to --out.
 
 Exits as the command did, or 124 (timed out), 125 (Cordon failed or refused),
-126 (cannot be run), 127 (not found), or 128 plus a signal.`,
+126 (cannot be run), 127 (not found), or 128 plus a signal. With --screen it
+exits only 0 or 125.`,
 		Example: `  cordon run --in data=./folder --out result -- sh -c 'wc -l /in/data/* > /out/lines'
   cordon run --image python:3.12-slim -- python3 -c 'print(6 * 7)'`,
 		Args:        cobra.ArbitraryArgs,
@@ -64,6 +65,9 @@ Exits as the command did, or 124 (timed out), 125 (Cordon failed or refused),
 		}
 		if cmd.Flags().Changed("tier") {
 			f.Tier = &f.tier
+		}
+		if f.Gate.Screen {
+			return screenedExit(f.run(ctx, a))
 		}
 		return f.run(ctx, a)
 	})
@@ -90,6 +94,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.Timeout, "timeout", 0, "stop the command after `TIME` (default never)")
 	addFileFlags(flags, &f.CallOptions)
 	addVMFlags(flags, &f.VM)
+	addGateFlags(flags, &f.Gate)
 	addEgressFlags(flags, &f.Egress)
 	f.receipt.add(flags)
 }
@@ -97,6 +102,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 func addVMFlags(flags *pflag.FlagSet, opts *app.VMOptions) {
 	flags.StringVar(&opts.Kernel, "kernel", "", "boot VMs with the kernel image or .deb in `FILE`")
 	flags.StringVar(&opts.Pin, "qemu-pin", "", "refuse unless QEMU's binary has this `DIGEST`")
+	flags.BoolVar(&opts.AllowEmulation, "allow-emulation", false, "run tiers 2 and 3 without KVM, though emulation is not a security boundary")
 }
 
 func (f *runFlags) run(ctx context.Context, a *app.App) error {
@@ -109,7 +115,9 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 		return err
 	}
 	run := f.plain
-	if f.tty {
+	if f.Gated() {
+		run = f.gated
+	} else if f.tty {
 		run = f.onTerminal
 	}
 	status, r, err := run(ctx, a)

@@ -33,6 +33,8 @@ type Receipt struct {
 	Denials       int64               `json:"denials"`
 	// ProxyPickedAddresses is set when the caller's proxy, not Cordon, resolved names and so checked addresses.
 	ProxyPickedAddresses bool `json:"proxy_picked_addresses,omitempty"`
+	// Release is set behind the screen or quarantine.
+	Release *Release `json:"release,omitempty"`
 }
 
 // An Outcome is how a call or a step ended.
@@ -43,6 +45,8 @@ const (
 	OK      Outcome = "ok"
 	Failed  Outcome = "failed"
 	Skipped Outcome = "skipped"
+	// Withheld stands for any of the others, under the screen.
+	Withheld Outcome = "withheld"
 )
 
 // A Step is what became of one step.

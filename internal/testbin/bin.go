@@ -10,6 +10,7 @@ func Bin(tb testing.TB) string {
 	tb.Helper()
 	Executor(tb)
 	Guest(tb, "cordon-guest")
+	Guest(tb, "cordon-gate")
 	return filepath.Dir(build(tb, "example.com/cordon/cmd/cordon", "cordon"))
 }
 

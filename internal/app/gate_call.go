@@ -1,0 +1,148 @@
+package app
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/value"
+)
+
+// callGated is Call behind a gate. Under the screen, it fails only for what no task chose.
+func (c *Caller) callGated(ctx context.Context, this *call, input []byte) (*receipt.Receipt, error) {
+	p := c.newPassage(this)
+	result, r, err := c.execute(ctx, this, input)
+	if r == nil {
+		p.abandon()
+		return nil, err
+	}
+	var lost error
+	if err == nil {
+		lost = p.holdResult(context.WithoutCancel(ctx), c.function.Type.Result, result)
+	}
+	for _, s := range c.steps {
+		if log := p.logs[s.Name]; log != nil {
+			lost = errors.Join(lost, p.holdBytes(s.Name+".log", log.bytes()))
+		}
+	}
+	public, problem := p.finish(ctx, r, err, lost)
+	switch {
+	case !p.Screen:
+		return public, errors.Join(err, problem)
+	case len(r.Steps) > 0 && r.Steps[0].Cause == fault.Seal: // no task had run yet
+		return public, fault.Refused("the sandbox of step %q was not as planned; see %s", r.Steps[0].Name, p.folder.AuditPath())
+	}
+	return public, problem
+}
+
+// holdResult holds each file in a result, and the result itself unless it is only a file or dir.
+func (p *passage) holdResult(ctx context.Context, t *value.Type, result value.Value) error {
+	if t == nil {
+		return nil
+	}
+	result, err := bulk.Rename(ctx, t, result, func(_ value.Kind, at, handle string) (string, error) {
+		origin := path.Join("out", jsonPathToFile.Replace(at))
+		if t.Kind == value.File {
+			origin = path.Join("out", filepath.Base(bulk.Handle(handle).Path()))
+		}
+		return origin, p.holdTree(ctx, origin, bulk.Handle(handle))
+	})
+	if err != nil || t.Kind == value.File || t.Kind == value.Dir {
+		return err
+	}
+	return p.holdBytes("result.json", fmt.Appendf(nil, "%s\n", result))
+}
+
+// runGated is the rest of Run behind a gate. Under the screen, the status is always 0.
+func (c *Caller) runGated(ctx context.Context, this *call, cmd *command, input []byte) (int, *receipt.Receipt, error) {
+	if err := c.gate.admits(cmd); err != nil {
+		return 0, nil, err
+	}
+	p := c.newPassage(this)
+	this.filter = c.opts.Files // with one step, what is left out of the input is not the workload's doing
+	dir, err := this.folder()
+	if err != nil {
+		return 0, nil, err
+	}
+	var streams [2]*os.File
+	for i, name := range []string{"stdout", "stderr"} {
+		if streams[i], err = os.Create(filepath.Join(dir, name)); err != nil {
+			return 0, nil, err
+		}
+		defer streams[i].Close()
+	}
+	cmd.Stdout, cmd.Stderr = streams[0], streams[1]
+
+	_, r, err := c.execute(ctx, this, input)
+	if r != nil {
+		err = cmd.failure(ctx, r, err)
+	}
+	if r == nil || cmd.done.Certificate == nil { // the command never started
+		p.abandon()
+		return 0, r, err
+	}
+	var lost error
+	if cmd.done.Finished {
+		p.folder.ExitStatus = &cmd.done.Exit
+		lost = p.holdTree(context.WithoutCancel(ctx), "out", bulk.Made(cmd.job.OutDir))
+	}
+	for _, stream := range streams {
+		if size, _ := stream.Seek(0, io.SeekCurrent); size > 0 {
+			lost = errors.Join(lost, p.holdTree(context.WithoutCancel(ctx), filepath.Base(stream.Name()), bulk.Made(stream.Name())))
+		}
+	}
+	r, problem := p.finish(ctx, r, err, lost)
+	if p.Screen {
+		return 0, r, problem
+	}
+	return cmd.done.Exit, r, errors.Join(err, problem)
+}
+
+// holdTree holds each file that h has.
+func (p *passage) holdTree(ctx context.Context, origin string, h bulk.Handle) error {
+	filter := p.call.filter
+	filter.Notice = p.call.log.notice
+	var links []string
+	err := filter.Walk(ctx, h, func(e bulk.Entry) error {
+		name := path.Join(origin, e.Name)
+		if !e.Mode.IsRegular() {
+			if e.Link != "" {
+				links = append(links, name)
+			}
+			return nil
+		}
+		from, err := e.Open()
+		if err != nil {
+			return err
+		}
+		defer from.Close()
+		return p.hold(name, from)
+	})
+	if links != nil {
+		p.call.log.notice("left out of the output, links, which no gate passes: %s", bulk.Some(links))
+	}
+	return err
+}
+
+func (p *passage) holdBytes(origin string, data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
+	return p.hold(origin, bytes.NewReader(data))
+}
+
+func (p *passage) hold(origin string, from io.Reader) error {
+	_, err := p.folder.Hold(origin, func(w io.Writer) error {
+		_, err := io.Copy(w, from)
+		return err
+	})
+	return err
+}

@@ -1,0 +1,259 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/release"
+	"example.com/cordon/internal/text"
+)
+
+// A passage takes the output of one call through its gate.
+type passage struct {
+	*gate
+	call    *call
+	host    *hypervisor
+	out     string
+	say     *logger // the caller's. Under the screen, the call's own log goes to notices.
+	notices capped
+	policy  release.Policy
+	folder  *release.Folder // once it is claimed
+
+	screener, converter gateProgram
+
+	mu   sync.Mutex
+	logs map[string]*capped // by step
+}
+
+func (c *Caller) newPassage(this *call) *passage {
+	return newPassage(c.gate, this, c.host, c.opts.Out)
+}
+
+func newPassage(g *gate, c *call, host *hypervisor, out string) *passage {
+	p := &passage{gate: g, call: c, host: host, out: out, say: c.log, logs: map[string]*capped{},
+		policy: release.Policy{Quarantine: g.quarantine, Screen: g.Screen, Caps: g.Caps}}
+	if c.passage = p; g.Screen {
+		c.log = &logger{w: &p.notices}
+		c.filter.Notice = c.log.notice
+	}
+	return p
+}
+
+// open is the last thing before the first step: it readies the gates, claims the folder and debits the ledger.
+func (p *passage) open(ctx context.Context) (err error) {
+	if p == nil {
+		return nil
+	}
+	if err := p.prepareGates(ctx); err != nil {
+		return err
+	}
+	if p.folder, err = release.Claim(p.out, p.call.id(), time.Now()); err != nil {
+		return err
+	}
+	if p.folder.Quarantined, p.folder.Screened = p.quarantine, p.Screen; !p.Screen {
+		return nil
+	}
+	number, err := release.Debit(p.call.app.home, p.Label, p.Caps.Runs, time.Now())
+	if err != nil {
+		return err
+	}
+	if p.policy.Debited = number > 0; p.policy.Debited {
+		p.say.notice("screened run %d of %d today, for the label %q", number, p.Caps.Runs, p.Label)
+	} else {
+		p.say.notice("warning: all output will be held: the label %q has had its %s today (--max-releases-per-day)", p.Label, text.Count(p.Caps.Runs, "run"))
+	}
+	p.say.notice("the screen catches accidents; code that hides data in clean-looking files can still release %s", p.Caps.Bound())
+	return nil
+}
+
+// abandon ends a passage whose workload never ran.
+func (p *passage) abandon() {
+	if p.folder != nil {
+		p.folder.Abandon()
+	}
+}
+
+// logOf returns where a step's task writes its log.
+func (p *passage) logOf(step string) io.Writer {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.logs[step] == nil {
+		p.logs[step] = new(capped)
+	}
+	return p.logs[step]
+}
+
+// noteAttempts keeps a guest's account of what it tried to reach.
+func (p *passage) noteAttempts(attempts []string) {
+	const most = 1000
+	if p == nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, attempt := range attempts[:min(len(attempts), most-len(p.folder.Attempts))] {
+		p.folder.Attempts = append(p.folder.Attempts, text.Escape(attempt))
+	}
+}
+
+// finish takes what is held through the gates, and returns the receipt that the
+// caller may see. failure is the workload's, and lost the host's in holding its output.
+func (p *passage) finish(ctx context.Context, r *receipt.Receipt, failure, lost error) (*receipt.Receipt, error) {
+	o := p.folder
+	r.Release = &receipt.Release{RunID: o.RunID, Released: []receipt.Released{}}
+	if p.Screen {
+		r.Release.Label, r.Release.Bound = p.Label, p.Caps.Bound()
+	}
+	if o.Receipt = r; failure != nil {
+		o.Error = failure.Error()
+	}
+	err := errors.Join(lost, o.SaveAudit(), o.Record(p.call.app.home))
+	if err == nil {
+		err = p.pass(ctx, r.Release)
+	}
+	if err != nil {
+		p.holdAll("the gate did not finish")
+	}
+	if err = errors.Join(err, p.saveAudit(err)); err == nil {
+		p.summarize(r.Release)
+	}
+	if !p.Screen {
+		return r, err
+	}
+	if ctx.Err() != nil {
+		err = fault.Failed("the run was cancelled: %w", ctx.Err())
+	} else if err != nil { // its words may depend on the output
+		err = fmt.Errorf("the screen could not finish; see %s", o.AuditPath())
+	}
+	return r.Screened(), err
+}
+
+func (p *passage) saveAudit(problem error) error {
+	for line := range strings.Lines(string(p.notices.bytes())) {
+		p.folder.Notices = append(p.folder.Notices, strings.ToValidUTF8(strings.TrimPrefix(strings.TrimSpace(line), "cordon: "), ""))
+	}
+	if problem != nil {
+		p.folder.Notices = append(p.folder.Notices, "the gate did not finish: "+text.Escape(problem.Error()))
+	}
+	return p.folder.SaveAudit()
+}
+
+func (p *passage) pass(ctx context.Context, record *receipt.Release) (err error) {
+	if p.quarantine {
+		if record.Quarantine, err = p.rebuild(ctx); err != nil {
+			return err
+		}
+	}
+	var verdicts []byte
+	if p.Screen {
+		if verdicts, record.Screen, err = p.screen(ctx); err != nil {
+			return err
+		}
+	}
+	if p.policy.Confirmed = p.confirmed(ctx); ctx.Err() != nil {
+		return ctx.Err()
+	}
+	released, err := p.folder.Publish(p.policy, verdicts)
+	record.Released = append(record.Released, released...)
+	return err
+}
+
+// holdAll gives a reason to each file that has no fate yet.
+func (p *passage) holdAll(reason string) {
+	for i, f := range p.folder.Files {
+		if f.Released == "" {
+			p.folder.Files[i].Held = cmp.Or(p.policy.Excludes(f), reason)
+		}
+	}
+}
+
+// shown is how many files or attempts are listed on the terminal.
+const shown = 20
+
+func (p *passage) confirmed(ctx context.Context) bool {
+	if !p.confirm {
+		return true
+	}
+	switch attempts := p.folder.Attempts; {
+	case p.Screen:
+		p.say.notice("the guest's own, unverified account of its network attempts is in %s", p.folder.AuditPath())
+	case len(attempts) == 0:
+		p.say.notice("by the guest's own, unverified account, it made no network attempt")
+	default:
+		p.say.notice("by the guest's own, unverified account, it made %s:", text.Count(len(attempts), "network attempt"))
+		for _, attempt := range attempts[:min(shown, len(attempts))] {
+			p.say.line("[guest]", attempt)
+		}
+		if len(attempts) > shown {
+			p.say.notice("the rest are in %s", p.folder.AuditPath())
+		}
+	}
+	p.say.flush()
+	if p.Yes || p.Confirm != nil && p.Confirm(ctx, "This output comes from code that is presumed hostile. Release what passed the gate?") {
+		return true
+	}
+	p.say.notice("all output is held, since tier 3 needs your confirmation or --yes")
+	return false
+}
+
+// summarize tells the caller what came out. Under the screen, that is no more than the report says.
+func (p *passage) summarize(record *receipt.Release) {
+	o := p.folder
+	if !p.Screen {
+		rebuilt := map[string]bool{}
+		for _, f := range o.Files {
+			rebuilt[f.RebuiltFrom] = true
+		}
+		files := slices.DeleteFunc(slices.Clone(o.Files), func(f release.File) bool { return rebuilt[f.Name] })
+		for _, f := range files[:min(shown, len(files))] {
+			if f.Released != "" {
+				p.say.notice("%.200q is rebuilt as %s", f.Origin, filepath.Join(o.Dir, release.ReleasedDir, f.Released))
+			} else {
+				p.say.notice("%.200q is held: %s", f.Origin, f.Held)
+			}
+		}
+	}
+	p.say.notice("released %s to %s; for anything held, see cordon release %s",
+		text.Count(len(record.Released), "file"), filepath.Join(o.Dir, release.ReleasedDir), o.RunID)
+}
+
+// A capped keeps the first few megabytes that are written to it, from any goroutine.
+type capped struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	const most = 4 << 20
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if room := most - len(c.data); len(p) <= room {
+		c.data = append(c.data, p...)
+	} else if room >= 0 {
+		c.data = append(append(c.data, p[:room]...), "\n[the rest is dropped]\n"...)
+	}
+	return len(p), nil
+}
+
+func (c *capped) bytes() []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.data
+}
+
+// flush waits for the lines of a spooled logger.
+func (l *logger) flush() {
+	if s, ok := l.w.(*spool); ok {
+		s.flush()
+	}
+}

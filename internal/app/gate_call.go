@@ -37,8 +37,11 @@ func (c *Caller) callGated(ctx context.Context, this *call, input []byte) (*rece
 	switch {
 	case !p.Screen:
 		return public, errors.Join(err, problem)
-	case len(r.Steps) > 0 && r.Steps[0].Cause == fault.Seal: // no task had run yet
+	case len(r.Steps) == 0 || r.Steps[0].Certificate != nil: // a task has run
+	case r.Steps[0].Cause == fault.Seal:
 		return public, fault.Refused("the sandbox of step %q was not as planned; see %s", r.Steps[0].Name, p.folder.AuditPath())
+	case r.Steps[0].Cause == fault.Host:
+		return public, fmt.Errorf("step %q could not be started; see %s", r.Steps[0].Name, p.folder.AuditPath())
 	}
 	return public, problem
 }

@@ -140,7 +140,7 @@ func (p *passage) finish(ctx context.Context, r *receipt.Receipt, failure, lost 
 
 func (p *passage) saveAudit(problem error) error {
 	for line := range strings.Lines(string(p.notices.bytes())) {
-		p.folder.Notices = append(p.folder.Notices, strings.ToValidUTF8(strings.TrimPrefix(strings.TrimSpace(line), "cordon: "), ""))
+		p.folder.Notices = append(p.folder.Notices, strings.TrimPrefix(strings.TrimSpace(line), "cordon: "))
 	}
 	if problem != nil {
 		p.folder.Notices = append(p.folder.Notices, "the gate did not finish: "+text.Escape(problem.Error()))

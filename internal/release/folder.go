@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"example.com/cordon/internal/digest"
@@ -105,15 +104,12 @@ func (o *Folder) Hold(origin string, fill func(io.Writer) error) (*File, error) 
 		_ = os.Remove(f.Name()) // half a file is worse than none
 		return nil, err
 	}
-	o.Files = append(o.Files, File{Name: name, Origin: strings.ToValidUTF8(origin, "\uFFFD"), Size: size, Digest: digest.FromSum(hash.Sum(nil))})
+	o.Files = append(o.Files, File{Name: name, Origin: origin, Size: size, Digest: digest.FromSum(hash.Sum(nil))})
 	return &o.Files[len(o.Files)-1], nil
 }
 
 // SaveAudit writes the audit as it stands.
-func (o *Folder) SaveAudit() error {
-	o.Error = strings.ToValidUTF8(o.Error, "\uFFFD")
-	return save(o.AuditPath(), 0o600, o.Audit)
-}
+func (o *Folder) SaveAudit() error { return save(o.AuditPath(), 0o600, o.Audit) }
 
 // Publish carries out Decide, and writes the report and the audit. Released
 // files are made in the order of their digests, all with one mode and the time

@@ -1,6 +1,7 @@
 package release
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -86,8 +87,13 @@ func Find(home, run string) (*Folder, error) {
 		}
 	}
 	o := &Folder{Dir: r.Out}
-	err := load(o.AuditPath(), &o.Audit, &o.Version)
+	data, err := os.ReadFile(o.AuditPath())
+	if err == nil {
+		err = json.Unmarshal(data, &o.Audit)
+	}
 	switch {
+	case err == nil && o.Version != version:
+		err = fmt.Errorf("it has version %d, and this release of Cordon reads version %d", o.Version, version)
 	case err == nil && (!namePattern.MatchString(o.RunID) || slices.ContainsFunc(o.Files, malformed)):
 		err = errDamaged
 	case err == nil && r.RunID != "" && r.RunID != o.RunID:

@@ -53,7 +53,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	order := wire.Job{
 		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "", OutSize: d.outSize,
 		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 2*time.Second),
-		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil,
+		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil, Sinkhole: job.Sinkhole,
 		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
 	}
 	if job.Terminal != nil {
@@ -150,8 +150,8 @@ func (j *Job) check(stream bool) error {
 		return fault.Invalid("a VM with no live channel has no terminal")
 	case j.Egress != nil && !stream:
 		return fault.Invalid("a VM with no live channel can reach no host")
-	case j.Sinkhole:
-		return fault.Invalid("this version of Cordon has no sinkhole to note a VM's network attempts")
+	case j.Sinkhole && stream:
+		return fault.Invalid("a VM with a live channel has no sinkhole")
 	case j.MaxOutput < 0 || j.MaxOutput > maxOutput:
 		return fault.Invalid("a VM's output can be capped at no more than 1 TiB")
 	case j.WorkOut != "" && j.Work == "":

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
@@ -101,6 +102,9 @@ func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (
 	return r.serve(ctx, m, conn)
 }
 
+// maxAttempts is the most bytes of notes that a sinkhole can have.
+const maxAttempts = 2 << 20
+
 // extract reads the output disk, which has the status if no stream gave one.
 func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wire.Status, error) {
 	into := map[string]disk.Target{}
@@ -111,6 +115,10 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	if r.WorkOut != "" {
 		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git}
 		into[frame.Deleted] = disk.Target{Writer: &deleted, Limit: maxDeleted}
+	}
+	var attempts strings.Builder
+	if r.Sinkhole {
+		into[frame.Attempts] = disk.Target{Writer: &attempts, Limit: maxAttempts}
 	}
 	saved := false
 	if r.SaveRoot != nil && (!r.stream || status.Exit == 0) {
@@ -127,6 +135,7 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	if err != nil {
 		return status, err
 	}
+	r.result.Attempts = strings.FieldsFunc(attempts.String(), func(r rune) bool { return r == '\n' })
 	if end.Status < 0 || end.Status > 255 {
 		return status, fault.Crash.Errorf("%w: an exit status of %d", frame.ErrMalformed, end.Status)
 	}

@@ -103,7 +103,6 @@ func TestBadJobIsRefusedBeforeAnyMachine(t *testing.T) {
 		"no command":   {},
 		"no stdin":     {Command: []string{"cat"}, Stdin: strings.NewReader("")},
 		"no terminal":  {Command: []string{"sh"}, Terminal: &Terminal{}},
-		"no sinkhole":  {Command: []string{"sh"}, Sinkhole: true},
 		"not a folder": {Command: []string{"sh"}, Work: "nonesuch"},
 		"NUL":          {Command: []string{"a\x00b"}},
 		"over 2 MiB":   {Command: []string{"env"}, Env: []string{strings.Repeat("x", wire.MaxJob)}},

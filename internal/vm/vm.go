@@ -98,6 +98,8 @@ type Result struct {
 	// Deleted has the slash paths of the files and links that are gone from
 	// /work, if the job has a WorkOut.
 	Deleted []string
+	// Attempts has the sinkhole's notes, not yet escaped.
+	Attempts []string
 	// Certificate is set if the machine was sealed, even with an error.
 	Certificate *seal.Certificate
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -16,13 +17,14 @@ import (
 
 // An agent is a booted machine with its job.
 type agent struct {
-	job    *wire.Job
-	disks  map[string]string  // devices, by name
-	hidden string             // a path to the initramfs, once the root is entered
-	buf    []byte             // aligned, for direct I/O
-	egress io.ReadWriteCloser // the tunnel's channel, if the job has one
-	work   *workingCopy       // likewise
-	saver  *saver             // if the root is to be saved
+	job      *wire.Job
+	disks    map[string]string  // devices, by name
+	hidden   string             // a path to the initramfs, once the root is entered
+	buf      []byte             // aligned, for direct I/O
+	egress   io.ReadWriteCloser // the tunnel's channel, if the job has one
+	work     *workingCopy       // likewise
+	saver    *saver             // if the root is to be saved
+	sinkhole *tunnel.Sinkhole   // at tier 3
 }
 
 // Run boots, waits for the job and does it. It returns only with an error that
@@ -128,6 +130,11 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 		}
 		a.job.Env = append(env, a.job.Env...)
 	}
+	if a.job.Sinkhole {
+		if a.sinkhole, err = tunnel.StartSinkhole(); err != nil {
+			return failed(fmt.Errorf("starting the sinkhole: %w", err))
+		}
+	}
 	if a.job.SaveRoot {
 		if a.saver, err = newSaver(a.job, a.hidden); err != nil {
 			return failed(err)
@@ -167,6 +174,10 @@ func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) e
 			end.Error = "collecting " + what + ": " + err.Error()
 		}
 	}
+	collect(a.sinkhole != nil, "the sinkhole's notes", func(out *frame.Writer) error {
+		_, err := io.WriteString(out.Stream(frame.Attempts), strings.Join(a.sinkhole.Notes(), "\n"))
+		return err
+	})
 	collect(a.job.Changes, "/work", a.work.collect)
 	collect(a.job.Collect, "/out", func(out *frame.Writer) error { return out.Tree(frame.Out, "/out") })
 	collect(a.job.SaveRoot && status.Exit == 0, "the root", a.saver.save)

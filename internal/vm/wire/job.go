@@ -30,7 +30,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x02" // the last byte is the version
+	magic = "cordon-job\x00\x03" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -54,8 +54,9 @@ type Job struct {
 	Terminal bool // whether the command has one
 	Size     Size // of the terminal, at first
 
-	Egress bool   // whether the stream has a channel for the tunnel
-	Tunnel []byte // its configuration
+	Egress   bool   // whether the stream has a channel for the tunnel
+	Sinkhole bool   // whether the guest answers and notes network attempts itself
+	Tunnel   []byte // its configuration
 
 	User, Dir    string
 	Command, Env []string
@@ -64,7 +65,7 @@ type Job struct {
 
 // fixed is the size of a job's magic, size, seed, three numbers, nine flags,
 // terminal size, and the length of the tunnel's configuration.
-const fixed = len(magic) + 4 + 32 + 3*8 + 9 + 4 + 4
+const fixed = len(magic) + 4 + 32 + 3*8 + 10 + 4 + 4
 
 var errJob = errors.New("the job disk is malformed")
 
@@ -72,7 +73,7 @@ var errJob = errors.New("the job disk is malformed")
 func (j *Job) HasFiles() bool { return j.Collect || j.Changes || j.SaveRoot }
 
 func (j *Job) flags() []*bool {
-	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress}
+	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress, &j.Sinkhole}
 }
 
 func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }

@@ -26,9 +26,10 @@ const (
 	Stdout = "stdout"
 	Stderr = "stderr"
 
-	Work    = "work"    // the new and changed files of a working copy
-	Deleted = "deleted" // a stream of the paths that are gone from it, each ending in 0
-	Root    = "root"    // a stream: a tar of the root
+	Work     = "work"     // the new and changed files of a working copy
+	Deleted  = "deleted"  // a stream of the paths that are gone from it, each ending in 0
+	Root     = "root"     // a stream: a tar of the root
+	Attempts = "attempts" // a stream: the sinkhole's notes, a line each
 )
 
 // The limits of the format.

@@ -15,8 +15,9 @@ type instruction struct {
 }
 
 // program is an sk_lookup program that gives each TCP connection to
-// 127.128.0.0/9 to the one socket in a map.
-func program(sockets int) []instruction {
+// 127.128.0.0/9 to the one socket in a map; or, with bare, each to any IPv4
+// address outside 127.0.0.0/9.
+func program(sockets int, bare bool) []instruction {
 	const (
 		load, store, loadMap      = 0x61, 0x62, 0x18
 		set, move, add, and       = 0xb7, 0xbf, 0x07, 0x57
@@ -26,11 +27,15 @@ func program(sockets int) []instruction {
 		lookup, release, assign   = 1, 86, 124
 		mask, network, goOnAsSaid = 0x80ff, 0x807f, 1
 	)
+	wanted := instruction{skipUnless, 0x02, 16, network}
+	if bare {
+		wanted = instruction{skipIf, 0x02, 16, network &^ 0x8000}
+	}
 	return []instruction{
 		{move, 0x16, 0, 0}, // r6 is the connection
 		{load, 0x62, localIP4, 0},
 		{and, 0x02, 0, mask},
-		{skipUnless, 0x02, 16, network},
+		wanted,
 		{load, 0x62, protocol, 0},
 		{skipUnless, 0x02, 14, unix.IPPROTO_TCP},
 
@@ -59,7 +64,7 @@ func program(sockets int) []instruction {
 // guest's own servers from binding those ports on all addresses.
 //
 // The map and the attachment stay open, and so in force, until the agent ends.
-func steer(listener int) error {
+func steer(listener int, bare bool) error {
 	sockets, err := bpf(unix.BPF_MAP_CREATE, &struct{ kind, keySize, valueSize, entries uint32 }{unix.BPF_MAP_TYPE_SOCKMAP, 4, 8, 1})
 	if err != nil {
 		return err
@@ -71,7 +76,7 @@ func steer(listener int) error {
 	}{uint64(sockets), new(uint32), new(uint64(listener))}); err != nil {
 		return err
 	}
-	code := program(sockets)
+	code := program(sockets, bare)
 	loaded, err := bpf(unix.BPF_PROG_LOAD, &struct {
 		kind, count uint32
 		code        *instruction

@@ -26,7 +26,7 @@ func Start(config []byte, channel io.ReadWriteCloser) ([]string, error) {
 		return nil, fmt.Errorf("installing the run's CA: %w", err)
 	}
 	host := link.Guest(channel)
-	return env, Intercept(func(string) {}, func(client *net.TCPConn, name string, port uint16) {
+	return env, intercept(false, func(string) {}, func(client *net.TCPConn, name string, port uint16) {
 		c, err := host.Dial(name, port)
 		if err != nil {
 			reset(client)
@@ -36,11 +36,11 @@ func Start(config []byte, channel io.ReadWriteCloser) ([]string, error) {
 	})
 }
 
-// Intercept becomes the guest's resolver, and the server of every name on every
+// intercept becomes the guest's resolver, and the server of every name on every
 // TCP port. It calls asked the first time that a name is looked up, and serve in
 // a goroutine for each connection, which serve must close. It must be called in
-// the command's root, once.
-func Intercept(asked func(name string), serve func(client *net.TCPConn, name string, port uint16)) error {
+// the command's root, once. With bare, it also serves addresses that have no name.
+func intercept(bare bool, asked func(name string), serve func(client *net.TCPConn, name string, port uint16)) error {
 	// A server of the guest's may then bind port 53 of every address.
 	config := net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
 		return control(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) })
@@ -59,12 +59,12 @@ func Intercept(asked func(name string), serve func(client *net.TCPConn, name str
 	if err != nil {
 		return err
 	}
-	if err := control(raw, steer); err != nil {
+	if err := control(raw, func(fd int) error { return steer(fd, bare) }); err != nil {
 		return fmt.Errorf("a network needs Linux 5.9 or later in the guest, with CONFIG_BPF_SYSCALL: %w", err)
 	}
 	book := &names{asked: asked}
 	go book.serve(dns)
-	go accept(listener, book, serve)
+	go accept(listener, book, bare, serve)
 
 	const conf = "/etc/resolv.conf" // in many images, a link to nowhere
 	if err := os.Remove(conf); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -73,7 +73,7 @@ func Intercept(asked func(name string), serve func(client *net.TCPConn, name str
 	return os.WriteFile(conf, []byte("nameserver "+resolver.String()+"\noptions timeout:30\n"), 0o644)
 }
 
-func accept(listener net.Listener, book *names, serve func(*net.TCPConn, string, uint16)) {
+func accept(listener net.Listener, book *names, bare bool, serve func(*net.TCPConn, string, uint16)) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
@@ -84,6 +84,8 @@ func accept(listener net.Listener, book *names, serve func(*net.TCPConn, string,
 		to := client.LocalAddr().(*net.TCPAddr).AddrPort()
 		if name, ok := book.name(to.Addr().Unmap()); ok {
 			go serve(client, name, to.Port())
+		} else if bare {
+			go serve(client, to.Addr().Unmap().String(), to.Port())
 		} else {
 			reset(client)
 		}

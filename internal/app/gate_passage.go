@@ -188,7 +188,7 @@ func (p *passage) confirmed(ctx context.Context) bool {
 	case p.Screen:
 		p.say.notice("the guest's own, unverified account of its network attempts is in %s", p.folder.AuditPath())
 	case len(attempts) == 0:
-		p.say.notice("by the guest's own, unverified account, it made no network attempt")
+		p.say.notice("the guest's own, unverified account lists no network attempt, or it left none")
 	default:
 		p.say.notice("by the guest's own, unverified account, it made %s:", text.Count(len(attempts), "network attempt"))
 		for _, attempt := range attempts[:min(shown, len(attempts))] {

@@ -70,6 +70,7 @@ func (s *vmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certific
 		s.typed.customize(&work)
 	}
 	done, err := vm.Run(ctx, plan, hardware.Stream, work)
+	j.call.passage.noteAttempts(done.Attempts)
 	if s.typed != nil {
 		s.typed.done, s.typed.err = done, err
 	}

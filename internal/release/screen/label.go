@@ -151,7 +151,8 @@ func isPassword(value string, assigned bool) bool {
 		return assigned || letters > 0 && len(t) >= 6 && count(t, isDigit) > 0
 	}
 	// A plain word counts only as a whole value.
-	return assigned && at(value, len(t)) != ' '
+	rest := strings.TrimLeft(value[len(t):], " ")
+	return assigned && (at(value, len(t)) != ' ' || rest == "" || oneOf(rest[0], "\"',\n#"))
 }
 
 func isKey(value string, _ bool) bool {
@@ -168,6 +169,12 @@ func identifier(digits int) func(string, bool) bool {
 		n := span(value, func(c byte) bool { return isDigit(c) || isUpper(c) || c == ' ' || c == '-' })
 		if first := token(value); count(first, isDigit) >= digits && count(first, isAlnum) == len(first) {
 			return true
+		}
+		// A spreadsheet may have grouped the digits.
+		if size := span(value, func(c byte) bool { return isDigit(c) || c == ',' || c == '.' }); size >= 11 {
+			if n := numberAt(value, 0, size); isThousands(strings.ReplaceAll(n.shape, ",", ".")) {
+				return len(n.digits) >= digits
+			}
 		}
 		decimal := at(value, n) == '.' && span(value[n+1:], isDigit) > 1
 		return !decimal && count(value[:n], isDigit) >= digits

@@ -40,6 +40,8 @@ type Report struct {
 	Shape     digest.Digest             `json:"shape"`
 	Endorsed  bool                      `json:"endorsed"`
 	Functions map[string]FunctionReport `json:"functions"`
+	// PinAdmits is whether it is not yet endorsed, but a pin will endorse it when it is called.
+	PinAdmits bool `json:"pin_admits,omitempty"`
 }
 
 // A FunctionReport is one function's part of a Report.
@@ -52,13 +54,14 @@ type FunctionReport struct {
 	Images   []string            `json:"images,omitempty"`
 }
 
-// Inspect reports who can learn what from b. It runs nothing.
+// Inspect reports who can learn what from b. It runs nothing and changes nothing.
 func (a *App) Inspect(b *Bundle) (Report, error) {
 	endorsed, err := a.trust.IsEndorsed(b.Analysis)
 	if err != nil {
 		return Report{}, err
 	}
 	r := Report{Name: b.Contract.Name(), Identity: b.Contract.Identity(), Shape: b.Shape, Endorsed: endorsed, Functions: map[string]FunctionReport{}}
+	r.PinAdmits = !endorsed && a.trust.Admits(b.Analysis)
 	for _, f := range b.Functions {
 		fr := FunctionReport{Identity: f.Identity, Shape: f.Shape, Padded: []string{}, Relays: slices.Clone(f.Relays), Exposure: map[string][]string{}}
 		for _, step := range f.Order {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/trust"
@@ -15,7 +16,7 @@ import (
 // It comes with the caller's terms.
 type Answer struct {
 	Identity, Shape string
-	Terms           trust.Terms
+	Terms           trust.Choice
 }
 
 // Endorse lets b run, if it is what the caller reviewed.
@@ -33,6 +34,24 @@ func (a *App) Endorse(b *Bundle, answer Answer) error {
 		return fault.Refused("not endorsed: every function of %s has services, and a screened call can have none", b.Contract.Name())
 	}
 	return a.trust.Endorse(b.Analysis, answer.Terms, time.Now())
+}
+
+// endorsed refuses b unless it is endorsed, and says so if a pin has just done that.
+func (a *App) endorsed(b *Bundle) (*trust.Endorsed, error) {
+	proof, err := a.trust.Check(b.Analysis)
+	if err != nil {
+		return nil, err
+	}
+	if pin, ok := proof.Admitted(); ok {
+		a.log.notice("endorsed %s (%s) automatically: it has the shape that you pinned (%s), and is within your terms",
+			b.Contract.Name(), b.Contract.Identity().Short(), pin.Short())
+	}
+	return proof, nil
+}
+
+// Update says how b differs from the endorsed contract of its name, if there is one.
+func (a *App) Update(b *Bundle) (trust.Endorsement, []explain.Change) {
+	return a.trust.Changes(b.Analysis)
 }
 
 func sameDigest(what, given string, found digest.Digest) error {
@@ -62,11 +81,26 @@ func (a *App) Endorsements() ([]trust.Endorsement, error) {
 }
 
 // Revoke ends endorsements. which is a bundle's path, a contract's name, or an identity.
-func (a *App) Revoke(which string) ([]trust.Endorsement, error) {
-	if info, err := os.Stat(which); err == nil && info.Mode().IsRegular() {
-		if b, err := Open(which); err == nil {
-			which = string(b.Contract.Identity())
+func (a *App) Revoke(which string) (revoked []trust.Endorsement, err error) {
+	before, _ := a.trust.List() // only to say which pins ended
+	if b := bundleAt(which); b != nil {
+		revoked, err = a.trust.RevokeContract(b.Analysis, time.Now())
+	} else {
+		revoked, err = a.trust.Revoke(which, time.Now())
+	}
+	for _, e := range before {
+		if e.Pinned && slices.ContainsFunc(revoked, func(r trust.Endorsement) bool { return r.Name == e.Name }) {
+			a.log.notice("the pin on %s has ended", e.Name)
 		}
 	}
-	return a.trust.Revoke(which, time.Now())
+	return revoked, err
+}
+
+// bundleAt returns the bundle at path, or nil if there is none.
+func bundleAt(path string) *Bundle {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	b, _ := Open(path)
+	return b
 }

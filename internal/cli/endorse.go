@@ -16,19 +16,38 @@ import (
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/text"
 )
 
 func endorseCommand() *cobra.Command {
 	var answer app.Answer
+	var minTier int
 	cmd := &cobra.Command{
 		Use:   "endorse BUNDLE",
 		Short: "Review a bundle and allow it to run",
 		Long: `Shows who can learn what, and asks. A script answers with the identity or the
-shape that was reviewed, as cordon inspect prints them.`,
+shape that was reviewed, as cordon inspect prints them.
+
+With --pin, a later bundle of the same name is endorsed without asking if it has
+the same shape and is within the terms: by default, what this contract needs.`,
 		Args: arguments(1, 1),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			given := cmd.Flags().Changed
+			if given("max-time") && answer.Terms.MaxTime <= 0 || given("max-memory") && answer.Terms.MaxMemory <= 0 {
+				return errors.New("--max-time and --max-memory must be more than 0")
+			}
+			if given("min-tier") {
+				answer.Terms.MinTier = new(policy.Tier(minTier))
+			}
+			return nil
+		},
 		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
 			b, err := app.Open(args[0])
+			if err != nil {
+				return err
+			}
+			terms, err := answer.Terms.Terms(b.Analysis)
 			if err != nil {
 				return err
 			}
@@ -42,6 +61,9 @@ shape that was reviewed, as cordon inspect prints them.`,
 				return err
 			}
 			say("Endorsed %s (%s).", b.Contract.Name(), b.Contract.Identity().Short())
+			if answer.Terms.Pin {
+				say("Pinned: an update of the same shape needs no review within these terms: %v.", terms)
+			}
 			if answer.Terms.Screen {
 				say("Every call of it will be screened.")
 			}
@@ -51,6 +73,10 @@ shape that was reviewed, as cordon inspect prints them.`,
 	cmd.Flags().StringVar(&answer.Identity, "identity", "", "endorse without asking if the identity is `DIGEST`")
 	cmd.Flags().StringVar(&answer.Shape, "shape", "", "endorse without asking if the shape is `DIGEST`")
 	cmd.Flags().BoolVar(&answer.Terms.Screen, "screen", false, "screen every call, whether or not it says --screen")
+	cmd.Flags().BoolVar(&answer.Terms.Pin, "pin", false, "also endorse later bundles of this name and shape, within the terms")
+	cmd.Flags().DurationVar(&answer.Terms.MaxTime, "max-time", 0, "the longest `TIME` that a call may take (default: as this contract)")
+	cmd.Flags().Var((*sizeFlag)(&answer.Terms.MaxMemory), "max-memory", "the most memory that a step may use (default: as this contract)")
+	cmd.Flags().IntVar(&minTier, "min-tier", 0, "the lowest tier `N` that a VM may have (default: as this contract)")
 	return cmd
 }
 
@@ -60,6 +86,9 @@ func review(ctx context.Context, a *app.App, b *app.Bundle) error {
 		return err
 	}
 	fmt.Fprintln(os.Stderr, explain.Contract(b.Analysis, report.Endorsed))
+	if base, changes := a.Update(b); len(changes) > 0 {
+		fmt.Fprintf(os.Stderr, "Against the one that you endorsed (%s):\n%s\n", base.Identity.Short(), explain.Changes(changes))
+	}
 	if !isTerminal(os.Stdin) {
 		return fault.Refused("not endorsed: there is no terminal to ask on; once you have reviewed it, add --identity %s", report.Identity)
 	}
@@ -95,9 +124,15 @@ func listCommand() *cobra.Command {
 				return damage
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tENDORSED\tIDENTITY")
+			fmt.Fprintln(table, "NAME\tENDORSED\tBY\tTERMS\tIDENTITY")
 			for _, e := range all {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", text.Escape(e.Name), e.Endorsed.Local().Format(time.DateOnly), e.Identity)
+				by := "you"
+				if e.Pinned {
+					by = "you, pinned"
+				} else if e.Under != "" {
+					by = "pin " + e.Under.Short()
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", text.Escape(e.Name), e.Endorsed.Local().Format(time.DateOnly), by, text.Escape(e.Terms.String()), e.Identity)
 			}
 			return errors.Join(table.Flush(), damage)
 		}),
@@ -109,7 +144,7 @@ func listCommand() *cobra.Command {
 func revokeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke BUNDLE|NAME|IDENTITY",
-		Short: "Withdraw an endorsement, or all those of a name",
+		Short: "Withdraw an endorsement, or all those of a name, and end its pin",
 		Args:  arguments(1, 1),
 		RunE: action(func(_ context.Context, a *app.App, args []string) error {
 			revoked, err := a.Revoke(args[0])

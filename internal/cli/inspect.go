@@ -36,3 +36,7 @@ func inspectCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
+
+func denyFlag(cmd *cobra.Command, rules *[]string) {
+	cmd.Flags().StringArrayVar(rules, "deny", nil, "exit 3 if the bundle breaks `RULE`: 'FIELD reaches no service' or 'FIELD reaches only HOST, HOST'")
+}

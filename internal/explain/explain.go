@@ -1,4 +1,5 @@
-// Package explain puts what Cordon derived from a contract into plain words.
+// Package explain puts what Cordon derived from a contract into plain words:
+// what it exposes, how it differs from another, and which rules it breaks.
 package explain
 
 import (
@@ -89,6 +90,9 @@ func Service(e contract.Endpoint) string {
 // Warnings returns what a caller should weigh about a service.
 func Warnings(e contract.Endpoint) []string {
 	warnings := e.Parsed.Warnings()
+	if strings.Contains("."+e.Parsed.Host(), ".xn--") {
+		warnings = append(warnings, "an international name, shown as punycode: its letters may imitate another host's")
+	}
 	if len(e.Secrets) > 0 {
 		warnings = append(warnings, fmt.Sprintf("needs your %s, granted with --secret; a service that echoes a secret gives it to the task", text.List(e.Secrets)))
 	}

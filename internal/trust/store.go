@@ -14,8 +14,10 @@ import (
 	"strings"
 	"time"
 
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/store"
 )
 
@@ -32,33 +34,49 @@ type Endorsement struct {
 	Endorsed time.Time     `json:"endorsed"`
 	Revoked  time.Time     `json:"revoked,omitzero"`
 	Terms    Terms         `json:"terms,omitzero"`
-}
-
-// Terms are the caller's conditions on every call under an endorsement.
-type Terms struct {
-	// Screen puts every call behind the screen, whether or not it asks.
-	Screen bool `json:"screen,omitempty"`
+	// Pinned is whether it admits updates. A name has at most one pin.
+	Pinned bool `json:"pinned,omitempty"`
+	// Under is the identity of the pin that endorsed it, if the caller did not.
+	Under digest.Digest `json:"under,omitempty"`
 }
 
 // Active reports whether e allows its contract to run.
 func (e Endorsement) Active() bool { return !e.Endorsed.IsZero() && e.Revoked.IsZero() }
 
-// A Store is a folder with one file for each contract that was ever endorsed.
-type Store struct{ dir string }
+// An Event is a kind of change to a Store.
+type Event string
+
+// The events.
+const (
+	EventEndorse   Event = "endorse"      // by the caller
+	EventAutomatic Event = "auto-endorse" // by a pin
+	EventUnpin     Event = "unpin"        // the pin moved, or a contract of its name was revoked
+	EventRevoke    Event = "revoke"
+)
+
+// A Store is a folder with a record, and a copy, of each contract that was ever endorsed.
+type Store struct {
+	// Record, if set before the Store is used, is told of every change, with the
+	// record as it will be. It runs first, under the Store's lock, so it must not
+	// change the Store. If it fails, the change is not made.
+	Record func(Event, Endorsement) error
+
+	dir string
+}
 
 // Open returns the store under the caller's state folder.
-func Open(home string) *Store { return &Store{filepath.Join(home, "endorsements")} }
+func Open(home string) *Store { return &Store{dir: filepath.Join(home, "endorsements")} }
 
 func (s *Store) path(identity digest.Digest) string {
 	return filepath.Join(s.dir, identity.Hex()+".json")
 }
 
-// read returns the endorsement of a contract and its file's bytes, or zero values if there is none.
-func (s *Store) read(identity digest.Digest) (Endorsement, []byte, error) {
+// read returns the endorsement of a contract, and whether there is one.
+func (s *Store) read(identity digest.Digest) (Endorsement, bool, error) {
 	var e Endorsement
 	data, err := os.ReadFile(s.path(identity))
 	if errors.Is(err, fs.ErrNotExist) {
-		return e, nil, nil
+		return e, false, nil
 	}
 	if err == nil {
 		decoder := json.NewDecoder(bytes.NewReader(data))
@@ -66,19 +84,52 @@ func (s *Store) read(identity digest.Digest) (Endorsement, []byte, error) {
 		err = decoder.Decode(&e)
 	}
 	_, badShape := digest.Parse(string(e.Shape))
+	_, badPin := digest.Parse(string(cmp.Or(e.Under, identity)))
 	switch {
 	case e.Version > Version:
-		return Endorsement{}, nil, fault.Refused("the endorsement in %s has version %d, from a later release of Cordon; use that release", s.path(identity), e.Version)
-	case err == nil && (!json.Valid(data) || e.Version != Version || e.Identity != identity || e.Name == "" || badShape != nil || e.Endorsed.IsZero()):
+		return Endorsement{}, false, fault.Refused("the endorsement in %s has version %d, from a later release of Cordon; use that release", s.path(identity), e.Version)
+	case err == nil && (!json.Valid(data) || e.Version != Version || e.Identity != identity || e.Name == "" || badShape != nil || badPin != nil || e.Endorsed.IsZero()):
 		err = errors.New("it is not a whole record of that contract")
 	}
 	if err != nil {
-		return Endorsement{}, nil, fault.Refused("the endorsement in %s is damaged (%w); delete that file, then endorse the bundle again", s.path(identity), err)
+		return Endorsement{}, false, fault.Refused("the endorsement in %s is damaged (%w); delete that file, then endorse the bundle again", s.path(identity), err)
 	}
-	return e, data, nil
+	return e, true, nil
 }
 
-func (s *Store) write(e Endorsement) error {
+func (s *Store) contractPath(identity digest.Digest) string {
+	return filepath.Join(s.dir, identity.Hex()+".cbor")
+}
+
+// add writes the record of a, and before it a copy of a to compare updates with.
+func (s *Store) add(event Event, e Endorsement, a *flow.Analysis) error {
+	if err := store.WriteFile(s.contractPath(e.Identity), 0o600, a.Contract.Encoded()); err != nil {
+		return fmt.Errorf("the endorsement was not saved: %w", err)
+	}
+	return s.write(event, e)
+}
+
+// kept returns the contract that e endorsed, or nil if its copy is lost or damaged.
+func (s *Store) kept(e Endorsement) *flow.Analysis {
+	data, err := os.ReadFile(s.contractPath(e.Identity))
+	if err != nil || digest.Of(data) != e.Identity {
+		return nil
+	}
+	c, err := contract.Decode(data)
+	if err != nil {
+		return nil
+	}
+	a, _ := flow.Analyze(c)
+	return a
+}
+
+// write is the one way in which a record changes.
+func (s *Store) write(event Event, e Endorsement) error {
+	if s.Record != nil {
+		if err := s.Record(event, e); err != nil {
+			return fmt.Errorf("cannot %s %s, because that could not be logged: %w", event, e.Name, err)
+		}
+	}
 	data, err := json.MarshalIndent(e, "", "  ")
 	if err == nil {
 		err = store.WriteFile(s.path(e.Identity), 0o600, append(data, '\n'))
@@ -114,7 +165,7 @@ func (s *Store) List() ([]Endorsement, error) {
 		if !isJSON || notDigest != nil {
 			continue
 		}
-		if e, data, err := s.read(identity); data != nil {
+		if e, found, err := s.read(identity); found {
 			all = append(all, e)
 		} else {
 			damage = errors.Join(damage, err)

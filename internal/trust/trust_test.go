@@ -44,12 +44,12 @@ func TestLifecycle(t *testing.T) {
 	s, a, update, other := Open(t.TempDir()), analysis("ship", "f"), analysis("ship", "g"), analysis("other", "f")
 	refused(t, new(Endorsed).Recheck(), "not endorsed")
 	refused(t, errOf(s.Check(a)), "not endorsed; review")
-	must(0, s.Endorse(a, Terms{}, now))
+	must(0, s.Endorse(a, Choice{}, now))
 	refused(t, errOf(s.Check(other)), "not endorsed; review")
 	refused(t, errOf(s.Check(update)), "code or limits differ")
 	update.Shape = digest.Of([]byte("wider"))
 	refused(t, errOf(s.Check(update)), "exposure differ")
-	must(0, errors.Join(s.Endorse(update, Terms{}, now.Add(-time.Hour)), s.Endorse(other, Terms{}, now)))
+	must(0, errors.Join(s.Endorse(update, Choice{}, now.Add(-time.Hour)), s.Endorse(other, Choice{}, now)))
 	if all := must(s.List()); len(all) != 3 || all[0].Name != "other" || all[1].Shape != update.Shape {
 		t.Errorf("listed %v", all)
 	}
@@ -59,18 +59,18 @@ func TestLifecycle(t *testing.T) {
 			t.Errorf("revoking %q: %v", which, err)
 		}
 	}
-	if s.Endorse(a, Terms{}, time.Time{}) == nil || errOf(s.Revoke("ship", time.Time{})) == nil {
+	if s.Endorse(a, Choice{}, time.Time{}) == nil || errOf(s.Revoke("ship", time.Time{})) == nil {
 		t.Error("accepted the zero time")
 	}
 	for i, which := range []string{hex[:8], "sha256:" + hex, "ship"} {
 		proof := must(s.Check(a))
-		must(0, s.Endorse(a, Terms{}, now.Add(time.Minute)))
+		must(0, s.Endorse(a, Choice{}, now.Add(time.Minute)))
 		must(0, proof.Recheck())
 		if revoked := must(s.Revoke(which, now)); len(revoked) != max(i, 1) || must(s.IsEndorsed(a)) || !must(s.IsEndorsed(other)) {
 			t.Errorf("%q revoked %v", which, revoked)
 		}
 		refused(t, proof.Recheck(), "revoked it on 2026-01-02")
-		must(0, s.Endorse(a, Terms{}, now))
+		must(0, s.Endorse(a, Choice{}, now))
 	}
 	proof := must(s.Check(a))
 	must(0, os.RemoveAll(s.dir))
@@ -79,7 +79,7 @@ func TestLifecycle(t *testing.T) {
 
 func TestRecord(t *testing.T) {
 	s, a, other := Open(t.TempDir()), analysis("ship", "f"), analysis("other", "f")
-	must(0, errors.Join(s.Endorse(a, Terms{}, now.In(time.FixedZone("", 3600))), s.Endorse(other, Terms{}, now)))
+	must(0, errors.Join(s.Endorse(a, Choice{}, now.In(time.FixedZone("", 3600))), s.Endorse(other, Choice{}, now)))
 	path, proof, golden := s.path(a.Contract.Identity()), must(s.Check(a)), string(must(os.ReadFile("testdata/endorsement.json")))
 	if got := string(must(os.ReadFile(path))); got != golden {
 		t.Fatalf("the record changed: %s", got)
@@ -93,26 +93,26 @@ func TestRecord(t *testing.T) {
 		must(0, os.WriteFile(path, []byte(strings.Replace(golden, c[0], c[1], 1)), 0o600))
 		all, damage := s.List()
 		endorsed, err := s.IsEndorsed(a)
-		for _, err := range []error{damage, err, proof.Recheck(), errOf(s.Check(a)), s.Endorse(a, Terms{}, now)} {
+		for _, err := range []error{damage, err, proof.Recheck(), errOf(s.Check(a)), s.Endorse(a, Choice{}, now)} {
 			refused(t, err, c[2])
 		}
 		if endorsed || len(all) != 1 || !must(s.IsEndorsed(other)) {
 			t.Errorf("%q: endorsed %v, listed %v", c, endorsed, all)
 		}
 	}
-	must(0, errors.Join(os.Remove(path), s.Endorse(a, Terms{}, now), proof.Recheck()))
+	must(0, errors.Join(os.Remove(path), s.Endorse(a, Choice{}, now), proof.Recheck()))
 }
 
 func TestConcurrentWriters(t *testing.T) {
 	home := t.TempDir()
-	must(0, Open(home).Endorse(analysis("shared", "f"), Terms{}, now))
+	must(0, Open(home).Endorse(analysis("shared", "f"), Choice{}, now))
 	var wg sync.WaitGroup
 	var revocations atomic.Int64
 	for i := range 8 {
 		wg.Go(func() {
 			revoked, _ := Open(home).Revoke("shared", now)
 			revocations.Add(int64(len(revoked)))
-			if err := Open(home).Endorse(analysis(fmt.Sprint("c", i), "f"), Terms{}, now); err != nil {
+			if err := Open(home).Endorse(analysis(fmt.Sprint("c", i), "f"), Choice{}, now); err != nil {
 				t.Error(err)
 			}
 		})
@@ -125,9 +125,9 @@ func TestConcurrentWriters(t *testing.T) {
 
 func TestTermsBindAPreparedFunction(t *testing.T) {
 	s, a := Open(t.TempDir()), analysis("ship", "f")
-	must(0, s.Endorse(a, Terms{}, now))
+	must(0, s.Endorse(a, Choice{}, now))
 	before := must(s.Check(a))
-	must(0, s.Endorse(a, Terms{Screen: true}, now))
+	must(0, s.Endorse(a, Choice{Screen: true}, now))
 	refused(t, before.Recheck(), "terms of the endorsement have changed")
 	if after := must(s.Check(a)); !after.Terms().Screen || after.Recheck() != nil {
 		t.Errorf("the terms are %+v", after.Terms())

@@ -192,7 +192,7 @@ func (p *passage) confirmed(ctx context.Context) bool {
 	default:
 		p.say.notice("by the guest's own, unverified account, it made %s:", text.Count(len(attempts), "network attempt"))
 		for _, attempt := range attempts[:min(shown, len(attempts))] {
-			p.say.line("[guest]", attempt)
+			p.say.line("[guest]", fmt.Sprintf("%.300s", attempt))
 		}
 		if len(attempts) > shown {
 			p.say.notice("the rest are in %s", p.folder.AuditPath())

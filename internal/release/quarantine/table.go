@@ -19,7 +19,7 @@ const triggers = "=+-@＝＋－＠"
 var (
 	// formula matches a cell that is hardly anything else, unlike a list's dash or a diff's plus.
 	formula = regexp.MustCompile(`^(=[\pL\d("+@-]|[-+@=] ?([\d.]+[-+*/])*([A-Z][A-Z.]+\(|\w+\|.*!))`)
-	number  = regexp.MustCompile(`^[-+][$€£]?([\d.,]+([eE][-+]?\d+)?)? ?[%$€£]?$`)
+	number  = regexp.MustCompile(`^[-+][$€£]?([\d.,][\d.,'’\pZ]*([eE][-+]?\d+)?)? ?[%$€£]?$`)
 	// word matches what cannot continue a number in a formula.
 	word = regexp.MustCompile(`^[ "]*\pL\pL`)
 	// operator matches a formula that goes on past a tab or newline, as it may within a cell.

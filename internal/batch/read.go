@@ -39,6 +39,10 @@ func Read(name string, r io.Reader, params *value.Type, notice func(string, ...a
 	f := &file{name: name, notice: notice, each: each, utf16: string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"}
 	f.in = bufio.NewReaderSize(text.NewReader(raw), headSize)
 	head, err := f.in.Peek(headSize)
+	if end := bytes.IndexAny(head, "\r\n"); end >= 0 && head[end] == '\r' && !bytes.HasPrefix(head[end:], []byte("\r\n")) && (err == nil || errors.Is(err, io.EOF)) {
+		f.in = bufio.NewReaderSize(returnsAsNewlines{f.in}, headSize)
+		head, err = f.in.Peek(headSize)
+	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return fault.Invalid("%s: %w", name, err)
 	}
@@ -54,10 +58,17 @@ func Read(name string, r io.Reader, params *value.Type, notice func(string, ...a
 		return f.invalid(line, "%w", err)
 	case arrayStart.Match(start):
 		return f.invalid(lineOf(head), "this is a JSON array: write one object on each line, as jq -c '.[]' does")
-	case !bytes.Contains(firstLine, []byte("\r")) || bytes.Count(start, []byte("\n")) > 0:
-		return f.readTable(head, params)
 	}
-	return f.invalid(1, "its lines end in a bare carriage return: save it as CSV UTF-8, not as Macintosh CSV")
+	return f.readTable(head, params)
+}
+
+// returnsAsNewlines reads a file whose lines end as in a spreadsheet's "Macintosh" CSV.
+type returnsAsNewlines struct{ io.Reader }
+
+func (r returnsAsNewlines) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n")))
+	return n, err
 }
 
 var arrayStart = regexp.MustCompile(`\A\[\s*[{\]]`)

@@ -62,6 +62,7 @@ func TestReadGivesTheSameRowsHoweverSaved(t *testing.T) {
 		"spaces":           {input: strings.ReplaceAll(cleanCSV, ",", ", ")},
 		"UTF-16":           {input: wide},
 		"mark and CRLF":    {input: "\ufeff" + strings.ReplaceAll(cleanCSV, "\n", "\r\n")},
+		"CR":               {input: strings.ReplaceAll(cleanCSV, "\n", "\r")},
 		"empty rows":       {input: ",,\n" + strings.ReplaceAll(cleanCSV, "\n", "\n\n,,\n \n")},
 		"trailing":         {input: strings.ReplaceAll(cleanCSV, "\n", ",,\n")},
 		"trailing in rows": {input: "post-code,grams,note\n01234,5,,\nN1,70,café,\n"},
@@ -86,7 +87,6 @@ func TestReadRefusesAFile(t *testing.T) {
 		"{\n \"order\": {}\n}\n":                    "f:1: this JSON object spans several lines",
 		"PK\x03\x04\x00":                            "workbook",
 		"p\x00o\x00":                                "UTF-16 with a byte-order mark",
-		"post-code,grams\ra,1\r":                    "bare carriage return",
 		cleanCSV + strings.Repeat("x", maxRow+8192): "f:3: after this line, the row is longer",
 	} {
 		if _, _, err := readAll(parcel, input); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
@@ -132,7 +132,7 @@ func TestABadRowSpoilsNoOther(t *testing.T) {
 
 func TestCellsAreReadByType(t *testing.T) {
 	size := &value.Type{Kind: value.Variant, Fields: []value.Field{{Name: "extra-large"}, {Name: "cm", Type: kind(value.U8)}}}
-	for t2, cases := range map[*value.Type]map[string]string{
+	for typ, cases := range map[*value.Type]map[string]string{
 		kind(value.S64): {"007": "7", "+5.0": "5", "-9007199254740993": "-9007199254740993", "1,234,567": "1234567", "1 234": "1234",
 			"1,234": "!ambiguous", "1.000": "!ambiguous", "1.2E+11": "!lost digits", "1,5": "!not a whole", "$5": "!not a number", "-": "!not a number"},
 		kind(value.F64): {"12,5": "12.5", ".5": "0.5", "0,125": "0.125", "1.234,5": "1234.5", "1,234.5": "1234.5", "1.2E+3": "1200", "-inf": `"-Infinity"`,
@@ -145,10 +145,10 @@ func TestCellsAreReadByType(t *testing.T) {
 		size:                             {"Extra Large": `"extra-large"`, `{"cm":4}`: `{"cm":4}`, "huge": "!unknown case"},
 	} {
 		for cell, want := range cases {
-			got, _, err := readAll(recordOf("x", t2), "x;other\n\""+strings.ReplaceAll(cell, `"`, `""`)+"\";z")
+			got, _, err := readAll(recordOf("x", typ), "x;other\n\""+strings.ReplaceAll(cell, `"`, `""`)+"\";z")
 			if problem, bad := strings.CutPrefix(want, "!"); err != nil || len(got) != 1 ||
 				bad && !strings.Contains(got[0], problem) || !bad && got[0] != `{"x":`+want+"}" {
-				t.Errorf("%s %q: %q, %v", t2, cell, got, err)
+				t.Errorf("%s %q: %q, %v", typ, cell, got, err)
 			}
 		}
 	}

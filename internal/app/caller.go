@@ -224,9 +224,6 @@ func (c *Caller) begin(ctx context.Context, this *call) ([]*stepRun, error) {
 	if err := c.endorsed.Recheck(); err != nil {
 		return nil, err
 	}
-	if c.Gated() && this.passage == nil {
-		return nil, fault.Refused("behind %s, a function can be called on only one input at a time", c.gate.name())
-	}
 	runs := make([]*stepRun, len(c.steps))
 	one := func(i int) (err error) {
 		if runs[i], err = c.steps[i].begin(ctx, this, c.network); err == nil {

@@ -2,6 +2,8 @@ package app
 
 import (
 	"context"
+	"errors"
+	"os"
 	"path/filepath"
 
 	"example.com/cordon/internal/store"
@@ -11,7 +13,7 @@ import (
 
 // PruneOptions say what Prune removes beyond the scratch files of killed runs.
 type PruneOptions struct {
-	Cache, Changes bool
+	Cache, Changes, Batches bool
 }
 
 // Prune frees disk space, and says what it removed.
@@ -31,10 +33,37 @@ func (a *App) Prune(_ context.Context, opts PruneOptions) error {
 		}
 		a.log.notice("removed the unapplied changes of %s", text.Count(runs, "run"))
 	}
+	if opts.Batches {
+		if err := a.pruneBatches(); err != nil {
+			return err
+		}
+	}
 	if !opts.Cache {
 		return nil
 	}
 	freed, err := a.cache.Empty()
 	a.log.notice("removed %s from the cache", text.Size(freed))
 	return err
+}
+
+// pruneBatches forgets interrupted batches. It waits for any that is running.
+func (a *App) pruneBatches() error {
+	entries, _ := os.ReadDir(a.batchesDir()) // absent until the first batch
+	count := 0
+	for _, entry := range entries {
+		if !entry.IsDir() {
+			continue
+		}
+		dir := filepath.Join(a.batchesDir(), entry.Name())
+		lock, err := store.Lock(dir)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(os.RemoveAll(dir), lock.Close()); err != nil {
+			return err
+		}
+		count++
+	}
+	a.log.notice("removed the saved rows of %s", text.Count(count, "interrupted run"))
+	return nil
 }

@@ -3,6 +3,7 @@ package app
 import (
 	"time"
 
+	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
@@ -26,9 +27,7 @@ func (c *Caller) receipt(started time.Time, runs []*stepRun, outcomes []engine.O
 	if c.timing == engine.Open {
 		r.TimingReveals = c.function.TimingReveals()
 	}
-	for _, e := range c.function.Exposures {
-		r.Services[e.URL] = receipt.Traffic{}
-	}
+	var usage egress.Usage
 	for i, run := range runs {
 		out := outcomes[i]
 		step := receipt.Step{Name: run.Name, Outcome: receipt.OK, Padded: out.Padded,
@@ -46,11 +45,11 @@ func (c *Caller) receipt(started time.Time, runs []*stepRun, outcomes []engine.O
 			run.call.log.notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", run.Name, step.OverrunMS)
 		}
 		r.Steps[i] = step
-		r.Denials += run.usage.Denials
-		for url, used := range run.usage.Services {
-			sum := r.Services[url]
-			r.Services[url] = receipt.Traffic{Requests: sum.Requests + used.Requests, Sent: sum.Sent + used.Sent, Received: sum.Received + used.Received}
-		}
+		usage.Add(run.usage)
+	}
+	r.Denials = usage.Denials
+	for _, e := range c.function.Exposures {
+		r.Services[e.URL] = receipt.Traffic(usage.Services[e.URL])
 	}
 	return r
 }

@@ -60,6 +60,7 @@ type stepRun struct {
 	*step
 	call        *call
 	written     atomic.Int64
+	plan        *egress.Plan
 	gate        *egress.Gate
 	log         taskLog
 	denials     denials
@@ -75,7 +76,7 @@ func (s *step) begin(ctx context.Context, c *call, network *egress.Network) (*st
 	if err := s.sandbox.prepare(ctx, c); err != nil {
 		return nil, err
 	}
-	r := &stepRun{step: s, call: c, log: taskLog{to: c.log, step: s.Name}}
+	r := &stepRun{step: s, call: c, plan: plan, log: taskLog{to: c.log, step: s.Name}}
 	r.gate = plan.Open(s.egressLimits(), r.denied)
 	return r, nil
 }
@@ -91,11 +92,14 @@ func (r *stepRun) denied(d egress.Denial) {
 func (r *stepRun) Width() int { return r.width }
 
 func (r *stepRun) Call(ctx context.Context, args []value.Value) (value.Value, error) {
-	var log io.Writer = &r.log
-	if r.call.passage != nil {
-		log = r.call.passage.logOf(r.Name)
+	return r.use(ctx, job{args: args, gate: r.gate, written: &r.written})
+}
+
+func (r *stepRun) use(ctx context.Context, j job) (value.Value, error) {
+	if j.call, j.log = r.call, &r.log; r.call.passage != nil {
+		j.log = r.call.passage.logOf(r.Name)
 	}
-	result, certificate, err := r.sandbox.run(ctx, job{args: args, gate: r.gate, log: log, call: r.call, written: &r.written})
+	result, certificate, err := r.sandbox.run(ctx, j)
 	r.certificate.CompareAndSwap(nil, certificate)
 	return result, err
 }

@@ -26,6 +26,7 @@ type callFlags struct {
 	app.CallOptions
 	input   string
 	files   []string
+	batch   batchFlags
 	receipt receiptFlags
 }
 
@@ -49,8 +50,9 @@ func callCommand() *cobra.Command {
 	flags.StringVar(&f.input, "input", "", "read the input from `FILE`, or - for stdin")
 	flags.DurationVar(&f.Deadline, "deadline", 0, "refuse unless every step's limit and grace fit in `TIME`")
 	flags.StringVar(&f.Timing, "timing", "padded", "`MODE`: padded, full (if you call in a loop) or open (no padding)")
-	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
+	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` rows, or elements of an each, at once (default 4)")
 	flags.StringArrayVar(&f.files, "file", nil, "give a parameter of type file or dir: `NAME=PATH`")
+	f.batch.add(flags)
 	addFileFlags(flags, &f.CallOptions)
 	addEgressFlags(flags, &f.Egress)
 	addVMFlags(flags, &f.VM)
@@ -73,6 +75,9 @@ func addEgressFlags(flags *pflag.FlagSet, cfg *egress.Config) {
 }
 
 func (f *callFlags) call(ctx context.Context, a *app.App, path, function string) error {
+	if err := f.checkBatch(); err != nil {
+		return err
+	}
 	b, err := app.Open(path)
 	if err != nil {
 		return err
@@ -82,8 +87,11 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	defer caller.Close()
-	if err := f.receipt.check(path, f.input); err != nil {
+	if err := f.receipt.check(path, f.input, f.batch.each); err != nil {
 		return err
+	}
+	if f.batch.each != "" {
+		return f.callEach(ctx, caller)
 	}
 	input, err := interruptible(ctx, func() ([]byte, error) { return readInput(f.input) })
 	if err != nil {

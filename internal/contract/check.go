@@ -147,6 +147,6 @@ func (c *checker) service(name string) error {
 			return at.at("url").errorf("%s overlaps service %q (%s); a request must belong to one service", s.URL, other, c.services[other].URL)
 		}
 	}
-	c.services[name] = Endpoint{s, parsed}
+	c.services[name] = Endpoint{s, parsed, name}
 	return nil
 }

@@ -60,6 +60,7 @@ type Operand struct {
 type Endpoint struct {
 	Service
 	Parsed policy.Service
+	Name   string // the author's, which is no evidence of anything
 }
 
 // Paths returns every path that the step reads.

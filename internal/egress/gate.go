@@ -26,6 +26,17 @@ type Usage struct {
 	Denials  int64
 }
 
+// Add counts other in u too.
+func (u *Usage) Add(other Usage) {
+	u.Denials += other.Denials
+	for url, t := range other.Services {
+		if u.Services == nil {
+			u.Services = map[string]Traffic{}
+		}
+		u.Services[url] = u.Services[url].plus(t)
+	}
+}
+
 // Traffic counts admitted requests, and bytes as Limits does. A placeholder
 // counts at its own length, not the secret's.
 type Traffic struct{ Requests, Sent, Received int64 }

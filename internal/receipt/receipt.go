@@ -26,6 +26,8 @@ type Receipt struct {
 	FunctionIdentity digest.Digest `json:"function_identity"`
 	Outcome          Outcome       `json:"outcome"`
 	Timing           string        `json:"timing"`
+	// Rows is how many calls a batch made.
+	Rows int `json:"rows,omitempty"`
 	// TimingReveals lists by service URL the atoms that open timing could reveal, beyond the exposure.
 	TimingReveals map[string][]string `json:"timing_reveals,omitempty"`
 	Steps         []Step              `json:"steps"`

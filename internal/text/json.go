@@ -12,7 +12,13 @@ import (
 // WriteJSON writes valid JSON and a newline. Characters that a terminal might
 // act on or hide become \u escapes, which leaves the value the same.
 func WriteJSON(w io.Writer, data []byte) error {
-	out := bufio.NewWriter(w) // keeps the first error for Flush
+	out := bufio.NewWriter(w)
+	BufferJSON(out, data)
+	return out.Flush()
+}
+
+// BufferJSON is WriteJSON for many lines. out keeps the first error for Flush.
+func BufferJSON(out *bufio.Writer, data []byte) {
 	done := 0
 	for i := 0; i < len(data); {
 		if data[i] < unicode.MaxASCII { // JSON escapes the controls below this itself
@@ -31,5 +37,4 @@ func WriteJSON(w io.Writer, data []byte) error {
 	}
 	_, _ = out.Write(data[done:])
 	_ = out.WriteByte('\n')
-	return out.Flush()
 }

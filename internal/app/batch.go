@@ -1,0 +1,179 @@
+package app
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.com/cordon/internal/batch"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/value"
+)
+
+// BatchOptions describe many calls of one function.
+type BatchOptions struct {
+	Name   string    // of the rows' file, for messages
+	Rows   io.Reader // JSON Lines or CSV
+	Output io.Writer // gets a line for each row, in order
+	Rates  []string  // SERVICE=N/s
+	Resume bool
+	// Progress, if set, is told now and then how many rows a step is done with.
+	Progress func(step string, done, total int)
+}
+
+// A batchRun is one batch, from its rows to its output.
+type batchRun struct {
+	*Caller
+	BatchOptions
+	call   *call
+	engine engine.Batch
+	tables []*batch.Table
+	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
+	inputs    *batch.Table
+	rows, bad int
+	key       digest.Digest // of the function, its routes and the rows
+}
+
+// Batch calls the function for each row. If only some rows fail, the others'
+// lines are still written, and the error counts the failures.
+func (c *Caller) Batch(ctx context.Context, opts BatchOptions) (*receipt.Receipt, error) {
+	defer c.flushLog()
+	b := &batchRun{Caller: c, BatchOptions: opts, call: c.newCall(),
+		engine: engine.Batch{Function: c.function, Timing: c.timing, Waiting: c.explainWait}}
+	defer b.call.close()
+	defer b.closeTables()
+	if c.Gated() {
+		return nil, fault.Refused("behind %s, a function can be called on only one input at a time", c.gate.name())
+	}
+	if err := b.plan(); err != nil {
+		return nil, err
+	}
+	if err := b.load(ctx); err != nil {
+		return nil, c.turnAway(ctx, err)
+	}
+	runs, err := c.begin(ctx, b.call)
+	if err != nil {
+		return nil, c.turnAway(ctx, err)
+	}
+	state, err := b.openState()
+	if err != nil {
+		return nil, err
+	}
+	defer state.Close()
+	b.estimate()
+	started := time.Now()
+	outcomes, err := b.run(ctx, runs)
+	if err == nil {
+		err = b.write(ctx)
+	}
+	if done := err == nil || errors.Is(err, errRowsFailed); done {
+		b.closeTables()
+		err = errors.Join(err, os.RemoveAll(b.stateDir()))
+	} else if !b.makesFiles() {
+		err = fmt.Errorf("%w; finished rows are kept, and the same command with --resume continues", err)
+	}
+	r := c.receipt(started, runs, outcomes, err)
+	r.Rows = b.rows
+	return r, err
+}
+
+func (b *batchRun) table(dir string, name any) (*batch.Table, error) {
+	t, err := batch.OpenTable(filepath.Join(dir, fmt.Sprint(name)))
+	if err == nil {
+		b.tables = append(b.tables, t)
+	}
+	return t, err
+}
+
+func (b *batchRun) closeTables() {
+	for _, t := range b.tables {
+		t.Close()
+	}
+	b.tables = nil
+}
+
+// load checks every row and spills it, before any step runs.
+func (b *batchRun) load(ctx context.Context) error {
+	dir, err := b.call.folder()
+	if err != nil {
+		return err
+	}
+	if b.inputs, err = b.table(dir, "inputs"); err != nil {
+		return err
+	}
+	for i := range b.engine.Steps {
+		if b.engine.Steps[i].Bound, err = b.table(dir, i); err != nil {
+			return err
+		}
+	}
+	key := sha256.New()
+	fmt.Fprintf(key, "cordon batch 1 %s %q\n", b.function.Identity, b.opts.Egress.Routes)
+	parser := value.Parser{Bulk: b.call.filter.Admit}
+	err = batch.Read(b.Name, b.Rows, b.function.Input, b.log.notice, func(row batch.Row) error {
+		var input value.Value
+		if row.Err == nil {
+			if input, row.Err = parser.Parse(ctx, b.function.Input, row.JSON); row.Err != nil {
+				row.Err = fmt.Errorf("%s:%d: %w", b.Name, row.Line, row.Err)
+			}
+		}
+		record := append([]byte("="), input...)
+		key.Write(append(record, '\n'))
+		if row.Err != nil {
+			record, b.bad = []byte("!"+row.Err.Error()), b.bad+1
+		}
+		b.rows++
+		return cmp.Or(b.inputs.Put(b.rows-1, record), b.engine.Add(ctx, input))
+	})
+	b.key = digest.FromSum(key.Sum(nil))
+	return err
+}
+
+var errRowsFailed = errors.New("each has an error on its line")
+
+// write writes a line for each row.
+func (b *batchRun) write(ctx context.Context) error {
+	out, failed := bufio.NewWriterSize(b.Output, 64<<10), 0
+	for row := range b.rows {
+		result, err := b.result(ctx, row)
+		if ctx.Err() != nil {
+			return fault.Failed("the batch was interrupted: %w", ctx.Err())
+		}
+		line := fmt.Appendf(nil, `{"ok":%s}`, result)
+		if err != nil {
+			failed++
+			line, _ = json.Marshal(map[string]string{"error": err.Error()})
+		}
+		text.BufferJSON(out, line)
+	}
+	if err := out.Flush(); err != nil || failed == 0 {
+		return err
+	}
+	return fault.Failed("%d of %s failed; %w", failed, text.Count(b.rows, "row"), errRowsFailed)
+}
+
+func (b *batchRun) result(ctx context.Context, row int) (value.Value, error) {
+	record, err := b.inputs.Get(row)
+	switch {
+	case record == nil:
+		return nil, cmp.Or(err, errors.New("the row's scratch copy was damaged"))
+	case record[0] == '!':
+		return nil, errors.New(string(record[1:]))
+	}
+	result, err := b.engine.Result(ctx, row, record[1:])
+	if err != nil {
+		return nil, err
+	}
+	return b.out().Deliver(ctx, b.function.Type.Result, result)
+}

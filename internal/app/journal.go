@@ -1,0 +1,40 @@
+package app
+
+import (
+	"fmt"
+	"strings"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/receipt"
+)
+
+// LogRun adds a run to the log. A nil receipt is a run that never began.
+func (a *App) LogRun(r *receipt.Receipt) error {
+	if r == nil {
+		return nil
+	}
+	if err := journal.Open(a.home).Append(journal.Entry{Time: r.Time, Event: "run", Contract: r.Contract, Identity: r.Identity, Receipt: r}); err != nil {
+		return fmt.Errorf("the run is not in the log: %w", err)
+	}
+	return nil
+}
+
+// ReadLog visits the log, oldest first, and returns its last hash. The error names any break in its chain.
+func (a *App) ReadLog(visit func(journal.Entry)) (digest.Digest, error) {
+	return journal.Open(a.home).Read(visit)
+}
+
+// LoggedReceipt returns the receipt of the latest run whose name starts so, or of the "last" run.
+func (a *App) LoggedReceipt(run string) (found *receipt.Receipt, err error) {
+	_, err = a.ReadLog(func(e journal.Entry) {
+		if e.Receipt != nil && (run == "last" || strings.HasPrefix(e.Receipt.Run, run)) {
+			found = e.Receipt
+		}
+	})
+	if found == nil && err == nil {
+		err = fault.Invalid("the log has no run %.40q; see cordon log", run)
+	}
+	return found, err
+}

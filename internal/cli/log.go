@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/text"
+)
+
+func logCommand() *cobra.Command {
+	var verify, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "log [RUN | last]",
+		Short: "Show past runs and endorsements, or one run's receipt",
+		Long:  "Exits 3 if the log's hash chain is broken.",
+		Args:  arguments(0, 1),
+		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+			switch {
+			case len(args) == 1:
+				r, err := a.LoggedReceipt(args[0])
+				if r == nil {
+					return err
+				}
+				return errors.Join(printJSON(r), err)
+			case verify:
+				count := 0
+				last, err := a.ReadLog(func(journal.Entry) { count++ })
+				if err == nil {
+					fmt.Printf("The log is whole: %s, ending in %q\n", text.Count(count, "event"), last)
+				}
+				return err
+			}
+			out := bufio.NewWriter(os.Stdout)
+			_, err := a.ReadLog(func(e journal.Entry) { showEntry(out, e, asJSON) })
+			return errors.Join(out.Flush(), err)
+		}),
+	}
+	cmd.Flags().BoolVar(&verify, "verify", false, "only check the chain, and print its last hash")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
+	return cmd
+}
+
+func showEntry(out *bufio.Writer, e journal.Entry, asJSON bool) {
+	if asJSON {
+		data, _ := json.Marshal(e) // it was JSON a moment ago
+		text.BufferJSON(out, data)
+		return
+	}
+	what := fmt.Sprintf("%s %s (%s)", e.Event, e.Contract, e.Identity.Short())
+	if r := e.Receipt; r != nil {
+		what = fmt.Sprintf("run %s: %s %s (%s) %s", r.Run, r.Contract, r.Function, r.Identity.Short(), r.Outcome)
+	}
+	fmt.Fprintln(out, e.Time.Local().Format(time.DateTime)+" ", text.Escape(what))
+}

@@ -1,0 +1,177 @@
+// Package journal is the caller's hash-chained log of runs and endorsements.
+//
+// Each line of log.jsonl is {"hash":H,"entry":E}, where H is the digest of E's
+// bytes, and E names the hash of the line before. The file head has the length
+// and last hash of the log, so that cutting its end shows too. The chain has no
+// key: it finds an edit, but not one by someone who computes every later hash again.
+package journal
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/store"
+)
+
+// Version is the version of an entry.
+const Version = 1
+
+// An Entry is one event.
+type Entry struct {
+	Version  int              `json:"version"`
+	Previous digest.Digest    `json:"previous"` // "" in the first
+	Time     time.Time        `json:"time"`
+	Event    string           `json:"event"` // "run", or what happened to an endorsement
+	Contract string           `json:"contract"`
+	Identity digest.Digest    `json:"identity"`
+	Receipt  *receipt.Receipt `json:"receipt,omitempty"`
+}
+
+// A Journal is the log in a state folder.
+type Journal struct{ path, headPath string }
+
+// Open returns the log in home. It touches no file.
+func Open(home string) *Journal {
+	return &Journal{filepath.Join(home, "log", "log.jsonl"), filepath.Join(home, "log", "head")}
+}
+
+// A head is a place in the chain: after this many bytes, whose last line has this hash.
+type head struct {
+	size int64
+	hash digest.Digest
+}
+
+// headForm has a fixed width, so that one small write in place replaces it whole.
+const headForm = "%20d %71s\n"
+
+// readHead returns the zero head if there is none to read, which is true only of an empty log.
+func (j *Journal) readHead() (h head) {
+	data, _ := os.ReadFile(j.headPath)
+	if _, err := fmt.Sscan(string(data), &h.size, &h.hash); err != nil || h.size < 0 {
+		return head{}
+	}
+	return h
+}
+
+func encodeLine(entry []byte) []byte {
+	return fmt.Appendf(nil, `{"hash":%q,"entry":%s}`+"\n", digest.Of(entry), entry)
+}
+
+// decodeLine accepts only what encodeLine writes.
+func decodeLine(line []byte) (e Entry, hash digest.Digest, err error) {
+	var parts struct{ Entry json.RawMessage }
+	if json.Unmarshal(line, &parts) != nil || !bytes.Equal(line, encodeLine(parts.Entry)) || json.Unmarshal(parts.Entry, &e) != nil {
+		return e, "", errors.New("it does not match its hash")
+	}
+	return e, digest.Of(parts.Entry), nil
+}
+
+// lines visits the whole lines of r. What follows the last is from a crash in mid-write.
+func lines(r io.Reader, visit func(line []byte) error) error {
+	for buffered := bufio.NewReader(r); ; {
+		line, err := buffered.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = visit(line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Append adds an entry, durably. It never mends damage, which stays for Read to find.
+func (j *Journal) Append(e Entry) error {
+	lock, err := store.Lock(j.path)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	log, err := os.OpenFile(j.path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	size, err := log.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
+	// A crash can leave lines after the head, and then part of one.
+	h := j.readHead()
+	h.size = min(h.size, size)
+	if err := lines(io.NewSectionReader(log, h.size, size-h.size), func(line []byte) error {
+		if found, hash, err := decodeLine(line); err == nil && found.Previous == h.hash {
+			h.hash = hash
+		}
+		h.size += int64(len(line))
+		return nil
+	}); err != nil {
+		return err
+	}
+	e.Version, e.Previous, e.Time = Version, h.hash, e.Time.UTC()
+	entry, err := json.Marshal(e)
+	if err != nil {
+		return err
+	}
+	line := encodeLine(entry)
+	if _, err = log.WriteAt(line, h.size); err == nil {
+		err = errors.Join(log.Truncate(h.size+int64(len(line))), log.Sync())
+	}
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(j.headPath, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, headForm, h.size+int64(len(line)), digest.Of(entry))
+	return errors.Join(err, file.Close())
+}
+
+// Read visits every entry that is sound in itself, oldest first, and returns the
+// last hash. The error, of class fault.ErrRefused, names the first break in the chain.
+func (j *Journal) Read(visit func(Entry)) (digest.Digest, error) {
+	want := j.readHead() // before the log, which only grows
+	var at head
+	var broken error
+	number, reached := 0, want == at
+	log, err := os.Open(j.path)
+	if err == nil {
+		defer log.Close()
+		err = lines(log, func(line []byte) error {
+			e, hash, err := decodeLine(line)
+			if number++; err == nil {
+				visit(e)
+				if e.Previous != at.hash {
+					err = errors.New("it does not follow from the line before")
+				}
+			}
+			if err != nil && broken == nil {
+				broken = fault.Refused("the log was changed: %s:%d: %w", j.path, number, err)
+			}
+			at = head{at.size + int64(len(line)), hash}
+			reached = reached || at == want
+			return nil
+		})
+	}
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return "", err
+	case broken == nil && !reached:
+		broken = fault.Refused("the log was changed: %s has lost its last entries", j.path)
+	}
+	return at.hash, broken
+}

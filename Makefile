@@ -22,7 +22,7 @@ demo: build
 	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
 	@$(GO) run ./examples/demo bin/cordon examples/shipping
 
--include tools/jco/jco.mk
+-include tools/jco/jco.mk tools/package.mk
 
 test: jco packages
 	$(GO) test -timeout 30m $(TESTFLAGS) ./...

@@ -84,7 +84,7 @@ func (c *Caller) Batch(ctx context.Context, opts BatchOptions) (*receipt.Receipt
 	} else if !b.makesFiles() {
 		err = fmt.Errorf("%w; finished rows are kept, and the same command with --resume continues", err)
 	}
-	r := c.receipt(started, runs, outcomes, err)
+	r := c.receipt(b.call, started, runs, outcomes, err)
 	r.Rows = b.rows
 	return r, err
 }

@@ -194,7 +194,7 @@ func (c *Caller) execute(ctx context.Context, this *call, json []byte) (value.Va
 	if outcomes == nil {
 		return nil, nil, err
 	}
-	return result, c.receipt(started, runs, outcomes, err), c.classify(err, outcomes)
+	return result, c.receipt(this, started, runs, outcomes, err), c.classify(err, outcomes)
 }
 
 // turnAway returns err, unless ctx has ended: then neither the input nor a seal is to blame.

@@ -11,10 +11,10 @@ import (
 
 // receipt records a call that reached its first step, and tells the caller
 // what the result alone would hide: overruns, and failures that were handled.
-func (c *Caller) receipt(started time.Time, runs []*stepRun, outcomes []engine.Outcome, failure error) *receipt.Receipt {
+func (c *Caller) receipt(this *call, started time.Time, runs []*stepRun, outcomes []engine.Outcome, failure error) *receipt.Receipt {
 	contract := c.endorsed.Analysis().Contract
 	r := &receipt.Receipt{
-		Version: receipt.Version, Time: started.UTC().Truncate(time.Second),
+		Version: receipt.Version, Run: this.id(), Time: started.UTC().Truncate(time.Second),
 		Contract: contract.Name(), Identity: contract.Identity(),
 		Function: c.function.Name, FunctionIdentity: c.function.Identity,
 		Outcome: receipt.OK, Timing: string(c.timing),
@@ -38,11 +38,11 @@ func (c *Caller) receipt(started time.Time, runs []*stepRun, outcomes []engine.O
 		if out.Err != nil {
 			step.Outcome, step.Cause = receipt.Failed, fault.CauseOf(out.Err)
 			if failure == nil {
-				run.call.log.notice("step %q failed, and the function went on without it: %v", run.Name, out.Err)
+				this.log.notice("step %q failed, and the function went on without it: %v", run.Name, out.Err)
 			}
 		}
 		if out.Padded && out.Overrun > 0 {
-			run.call.log.notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", run.Name, step.OverrunMS)
+			this.log.notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", run.Name, step.OverrunMS)
 		}
 		r.Steps[i] = step
 		usage.Add(run.usage)

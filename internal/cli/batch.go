@@ -35,7 +35,7 @@ func (f *callFlags) checkBatch() error {
 	return nil
 }
 
-func (f *callFlags) callEach(ctx context.Context, caller *app.Caller) error {
+func (f *callFlags) callEach(ctx context.Context, a *app.App, caller *app.Caller) error {
 	opts := f.batch.BatchOptions
 	opts.Name, opts.Rows, opts.Output, opts.Progress = "stdin", os.Stdin, os.Stdout, newProgress()
 	if f.batch.each != "-" {
@@ -47,7 +47,7 @@ func (f *callFlags) callEach(ctx context.Context, caller *app.Caller) error {
 		opts.Name, opts.Rows = f.batch.each, rows
 	}
 	r, err := caller.Batch(ctx, opts)
-	return errors.Join(err, f.receipt.write(r))
+	return errors.Join(err, f.receipt.write(a, r))
 }
 
 // newProgress returns a display of one line that is redrawn on a terminal, and

@@ -15,9 +15,7 @@ import (
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/seal"
-	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
@@ -91,7 +89,7 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	if f.batch.each != "" {
-		return f.callEach(ctx, caller)
+		return f.callEach(ctx, a, caller)
 	}
 	input, err := interruptible(ctx, func() ([]byte, error) { return readInput(f.input) })
 	if err != nil {
@@ -101,7 +99,7 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	result, r, err := caller.Call(ctx, input)
-	unsaved := f.receipt.write(r) // first, since a closed stdout ends the process
+	unsaved := f.receipt.write(a, r) // first, since a closed stdout ends the process
 	if err == nil && !caller.Gated() {
 		err = text.WriteJSON(os.Stdout, result)
 	} else if f.input == "" && f.files == nil && errors.Is(err, fault.ErrInvalid) {
@@ -144,57 +142,4 @@ func readInput(path string) (input []byte, err error) {
 		return nil, fault.Invalid("%w", err)
 	}
 	return input, nil
-}
-
-// receiptFlags say what becomes of a run's receipt.
-type receiptFlags struct {
-	path    string
-	verbose bool
-}
-
-func (f *receiptFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&f.path, "receipt", "", "write the receipt to `FILE`")
-	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step's outcome and certificate")
-}
-
-// check refuses a receipt that could not be saved, or that would replace one of the call's sources.
-func (f *receiptFlags) check(sources ...string) error {
-	if f.path == "" {
-		return nil
-	}
-	if target, err := os.Stat(f.path); err == nil {
-		for _, source := range sources {
-			if info, err := os.Stat(source); err == nil && os.SameFile(info, target) {
-				return fault.Invalid("the receipt would replace %s; give --receipt another file", source)
-			}
-		}
-	}
-	return app.CheckWritable(f.path)
-}
-
-func (f *receiptFlags) write(r *receipt.Receipt) error {
-	if r == nil {
-		return nil
-	}
-	if f.verbose {
-		for _, step := range r.Steps {
-			say("step %q: %s", step.Name, step.Outcome)
-			showCertificate(step.Certificate)
-		}
-		showGates(r.Release)
-	}
-	if f.path == "" {
-		return nil
-	}
-	data, err := r.Encode()
-	if err != nil {
-		return err
-	}
-	return store.WriteFile(f.path, 0o600, data)
-}
-
-func showCertificate(lines []seal.Line) {
-	for _, line := range lines {
-		say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
-	}
 }

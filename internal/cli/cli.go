@@ -99,7 +99,7 @@ Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand(),
+	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand(), logCommand(),
 		runCommand(), openCommand(), releaseCommand(), changesCommand(), applyCommand(), profileCommand(), imageCommand(), dataCommand(), doctorCommand(), pruneCommand())
 	return root
 }

@@ -121,7 +121,7 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 		run = f.onTerminal
 	}
 	status, r, err := run(ctx, a)
-	if err = errors.Join(err, f.receipt.write(r)); err != nil || status == 0 {
+	if err = errors.Join(err, f.receipt.write(a, r)); err != nil || status == 0 {
 		return err
 	}
 	return exitStatus(status)

@@ -34,6 +34,7 @@ func (g *Gate) newTransport(routed bool) *http.Transport {
 		MaxIdleConnsPerHost:    g.limits.Connections,
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: maxHead,
+		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10}, // what a task that never reads can make the host hold
 	}
 }
 

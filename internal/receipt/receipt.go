@@ -19,6 +19,7 @@ const Version = 1
 // A Receipt says what ran, in which sandboxes, and what it sent where.
 type Receipt struct {
 	Version          int           `json:"version"`
+	Run              string        `json:"run,omitempty"` // its name in the log
 	Time             time.Time     `json:"time"`
 	Contract         string        `json:"contract"`
 	Identity         digest.Digest `json:"identity"`

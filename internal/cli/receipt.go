@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/store"
+)
+
+// receiptFlags say what becomes of a run's receipt.
+type receiptFlags struct {
+	path    string
+	verbose bool
+}
+
+func (f *receiptFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.path, "receipt", "", "write the receipt to `FILE`")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "show each step's outcome and certificate")
+}
+
+// check refuses a receipt that could not be saved, or that would replace one of the call's sources.
+func (f *receiptFlags) check(sources ...string) error {
+	if f.path == "" {
+		return nil
+	}
+	if target, err := os.Stat(f.path); err == nil {
+		for _, source := range sources {
+			if info, err := os.Stat(source); err == nil && os.SameFile(info, target) {
+				return fault.Invalid("the receipt would replace %s; give --receipt another file", source)
+			}
+		}
+	}
+	return app.CheckWritable(f.path)
+}
+
+// write logs a run, and shows or saves its receipt as asked.
+func (f *receiptFlags) write(a *app.App, r *receipt.Receipt) error {
+	if r == nil {
+		return nil
+	}
+	if f.verbose {
+		for _, step := range r.Steps {
+			say("step %q: %s", step.Name, step.Outcome)
+			showCertificate(step.Certificate)
+		}
+		showGates(r.Release)
+	}
+	unlogged := a.LogRun(r)
+	if f.path == "" {
+		return unlogged
+	}
+	data, err := r.Encode()
+	if err == nil {
+		err = store.WriteFile(f.path, 0o600, data)
+	}
+	return errors.Join(err, unlogged)
+}
+
+func showCertificate(lines []seal.Line) {
+	for _, line := range lines {
+		say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
+	}
+}

@@ -136,7 +136,7 @@ text. Cordon writes a new file from those, and prints its path.`,
 				return err
 			}
 			path, r, err := a.OpenFile(ctx, args[0], opts)
-			unsaved := record.write(r)
+			unsaved := record.write(a, r)
 			if err == nil {
 				fmt.Println(text.Escape(path))
 			}

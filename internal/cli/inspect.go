@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"io"
 	"os"
 
@@ -9,32 +11,70 @@ import (
 
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/explain"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/page"
+	"example.com/cordon/internal/store"
 )
 
 func inspectCommand() *cobra.Command {
 	var asJSON bool
+	var html string
+	var rules []string
 	cmd := &cobra.Command{
 		Use:   "inspect BUNDLE",
 		Short: "Show who can learn what, without running anything",
-		Args:  arguments(1, 1),
+		Example: `  cordon inspect shipping.cordon --html shipping.html
+  cordon inspect shipping.cordon --deny 'order.address reaches only geo.example.com'`,
+		Args: arguments(1, 1),
 		RunE: action(func(_ context.Context, a *app.App, args []string) error {
 			b, err := app.Open(args[0])
 			if err != nil {
 				return err
 			}
-			report, err := a.Inspect(b)
-			if err != nil {
-				return err
+			broken := b.CheckRules(rules)
+			if errors.Is(broken, fault.ErrInvalid) {
+				return broken
 			}
-			if asJSON {
-				return printJSON(report)
+			if html != "" {
+				return errors.Join(writePage(html, b), broken)
 			}
-			_, err = io.WriteString(os.Stdout, explain.Contract(b.Analysis, report.Endorsed))
-			return err
+			return errors.Join(printReport(a, b, asJSON), broken)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.Flags().StringVar(&html, "html", "", "write a page for a browser to `FILE`, or to stdout for -")
+	cmd.MarkFlagsMutuallyExclusive("json", "html")
+	denyFlag(cmd, &rules)
 	return cmd
+}
+
+func printReport(a *app.App, b *app.Bundle, asJSON bool) error {
+	report, err := a.Inspect(b)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return printJSON(report)
+	}
+	_, err = io.WriteString(os.Stdout, explain.Contract(b.Analysis, report.Endorsed))
+	if report.PinAdmits {
+		say("Your pin on %s will endorse it when it is first called.", report.Name)
+	}
+	return err
+}
+
+func writePage(path string, b *app.Bundle) error {
+	fill := func(f *os.File) error {
+		w := bufio.NewWriter(f)
+		return errors.Join(page.Write(w, b.Analysis), w.Flush())
+	}
+	if path == "-" {
+		return fill(os.Stdout)
+	}
+	if _, err := app.Open(path); err == nil {
+		return fault.Invalid("%s is a bundle, which the page would replace; name another file", path)
+	}
+	return store.Write(path, 0o644, fill)
 }
 
 func denyFlag(cmd *cobra.Command, rules *[]string) {

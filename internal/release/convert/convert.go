@@ -40,7 +40,7 @@ func Main(in, out string) error {
 	if err != nil {
 		return err
 	}
-	c := converter{append([]string{self}, os.Args[1:]...), time.Minute, 5 * time.Minute}
+	c := converter{append([]string{self}, os.Args[1:]...), time.Minute, 8 * time.Minute}
 	return c.folder(filepath.Join(in, "files"), out)
 }
 

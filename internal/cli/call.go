@@ -15,7 +15,6 @@ import (
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )

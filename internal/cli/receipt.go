@@ -9,6 +9,7 @@ import (
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 )
 

@@ -1,0 +1,81 @@
+//go:build linux
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/testbin"
+)
+
+func TestMCP(t *testing.T) { runScripts(t, "testdata/mcp") }
+
+func init() {
+	// agent-start connects the SDK's client to cordon mcp, whose stderr goes to mcp.log.
+	define("agent-start ARG...", func(ts *testscript.TestScript, args []string) {
+		cmd := exec.Command(filepath.Join(testbin.Bin(ts.Value(testKey{}).(*testing.T)), "cordon"), append([]string{"mcp"}, args...)...)
+		log, err := os.Create(ts.MkAbs("mcp.log"))
+		ts.Check(err)
+		defer log.Close()
+		cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
+		cmd.Env = []string{"CORDON_HOME=" + ts.Getenv("CORDON_HOME"), "CORDON_CACHE=" + ts.Getenv("CORDON_CACHE")}
+		session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(context.Background(), &sdk.CommandTransport{Command: cmd}, nil)
+		ts.Check(err)
+		agents.Store(ts, session)
+		ts.Defer(func() { _ = session.Close() })
+	})
+
+	// agent-stop hangs up, and requires a clean exit.
+	define("agent-stop", func(ts *testscript.TestScript, _ []string) { ts.Check(agentOf(ts).Close()) })
+
+	// agent-list prints each tool's name and description on a line.
+	define("agent-list", func(ts *testscript.TestScript, _ []string) {
+		out := ts.Stdout()
+		for tool, err := range agentOf(ts).Tools(context.Background(), nil) {
+			ts.Check(err)
+			fmt.Fprintf(out, "%s: %s\n", tool.Name, strings.ReplaceAll(tool.Description, "\n", " "))
+		}
+	})
+
+	// agent-call calls a tool with each input at once, and prints the answers in order.
+	define("agent-call TOOL JSON...", func(ts *testscript.TestScript, args []string) {
+		session, answers := agentOf(ts), make([]string, len(args)-1)
+		var group errgroup.Group
+		for i, input := range args[1:] {
+			group.Go(func() error {
+				result, err := session.CallTool(context.Background(), &sdk.CallToolParams{Name: args[0], Arguments: json.RawMessage(input)})
+				if err != nil {
+					return err
+				}
+				if answers[i] = result.Content[0].(*sdk.TextContent).Text; result.IsError {
+					answers[i] = "error: " + answers[i]
+				} else if result.StructuredContent == nil {
+					return errors.New("no structured content")
+				}
+				return nil
+			})
+		}
+		ts.Check(group.Wait())
+		fmt.Fprintln(ts.Stdout(), strings.Join(answers, "\n"))
+	})
+}
+
+var agents sync.Map // each script's session
+
+func agentOf(ts *testscript.TestScript) *sdk.ClientSession {
+	session, _ := agents.Load(ts)
+	return session.(*sdk.ClientSession)
+}

@@ -1,0 +1,156 @@
+// Package mcp offers endorsed functions to an agent, as tools of the Model
+// Context Protocol. The agent chooses a tool and its input, and nothing else.
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/text"
+)
+
+// maxResult bounds a result's JSON. It is sent twice, once escaped, and clients bound a message.
+const maxResult = 4 << 20
+
+// A tool is one endorsed function.
+type tool struct {
+	bundle   *app.Bundle
+	function *flow.Function
+	caller   *app.Caller
+	unpadded bool
+	// turn is held for a call. Calls of one function form the loop that full
+	// timing pads for. Those of different functions do not wait for each
+	// other, or one's running time would show in the other's requests.
+	turn chan struct{}
+}
+
+// Serve speaks the protocol on stdin and stdout until the client leaves or ctx
+// ends. A function that cannot be offered is left out, with a notice.
+func Serve(ctx context.Context, a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(string, ...any)) error {
+	tools, err := open(a, bundles, opts, notice)
+	if err != nil {
+		return err
+	}
+	self := &sdk.Implementation{Name: "cordon"}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		self.Version = info.Main.Version
+	}
+	server := sdk.NewServer(self, &sdk.ServerOptions{Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}})
+	byName := map[string]*tool{}
+	for i, name := range names(tools) {
+		t := tools[i]
+		defer t.caller.Close()
+		byName[name] = t
+		server.AddTool(t.definition(name), t.handler(ctx))
+	}
+	server.AddReceivingMiddleware(hideRevoked(byName))
+	notice("Serving %s on stdin and stdout. Results go to the agent, and so to its model provider.", text.Count(len(tools), "tool"))
+	if err := server.Run(ctx, &sdk.StdioTransport{}); err != nil && ctx.Err() == nil {
+		return fmt.Errorf("the session with the MCP client broke: %w", err)
+	}
+	return nil
+}
+
+// open returns at least one tool, or the reasons why there is none.
+func open(a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(string, ...any)) ([]*tool, error) {
+	var tools []*tool
+	var problems []error
+	for i, b := range bundles {
+		if slices.ContainsFunc(bundles[:i], func(other *app.Bundle) bool { return other.Contract.Identity() == b.Contract.Identity() }) {
+			continue
+		}
+		for _, f := range b.Functions {
+			caller, err := newCaller(a, b, f, opts)
+			if err != nil {
+				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", f.Name, b.Contract.Name(), err))
+				continue
+			}
+			tools = append(tools, &tool{b, f, caller, opts.Timing == string(engine.Open), make(chan struct{}, 1)})
+		}
+	}
+	if len(tools) == 0 {
+		return nil, errors.Join(append(problems, fault.Invalid("there is no function to offer"))...)
+	}
+	for _, problem := range problems {
+		notice("%v", problem)
+	}
+	return tools, nil
+}
+
+func newCaller(a *app.App, b *app.Bundle, f *flow.Function, opts app.CallOptions) (*app.Caller, error) {
+	gated := fault.Invalid("its output goes through quarantine or the screen, so it has no result for an agent; use cordon call")
+	if slices.ContainsFunc(f.Order, func(s flow.Step) bool { return s.Task.Tier.Quarantined() }) {
+		return nil, gated
+	}
+	caller, err := a.NewCaller(b, f.Name, opts)
+	if err == nil && caller.Gated() {
+		caller.Close()
+		return nil, gated
+	}
+	return caller, err
+}
+
+// hideRevoked keeps the list of tools true. It is each call's own check that enforces a revocation.
+func hideRevoked(tools map[string]*tool) sdk.Middleware {
+	return func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			result, err := next(ctx, method, req)
+			if list, ok := result.(*sdk.ListToolsResult); ok && list != nil {
+				list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return tools[t.Name].caller.Recheck() != nil })
+			}
+			return result, err
+		}
+	}
+}
+
+// handler keeps JSON as bytes throughout. The SDK's typed tools would round 64-bit integers.
+func (t *tool) handler(serving context.Context) sdk.ToolHandler {
+	return func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(serving, cancel)()
+		return reply(t.call(ctx, req.Params.Arguments)), nil
+	}
+}
+
+func reply(result json.RawMessage, err error) *sdk.CallToolResult {
+	if err != nil {
+		return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: text.Escape(err.Error())}}}
+	}
+	return &sdk.CallToolResult{StructuredContent: result, Content: []sdk.Content{&sdk.TextContent{Text: string(result)}}}
+}
+
+func (t *tool) call(ctx context.Context, arguments []byte) (json.RawMessage, error) {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if len(arguments) == 0 || string(arguments) == "null" {
+		arguments = []byte("{}")
+	}
+	result, _, err := t.caller.Call(ctx, arguments)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	if err := text.WriteJSON(&out, fmt.Appendf(nil, `{"result":%s}`, result)); err != nil {
+		return nil, err
+	}
+	if out.Len() > maxResult {
+		return nil, fmt.Errorf("the function ran, but its result of %s is past the limit of %s for a tool; use cordon call", text.Size(int64(out.Len())), text.Size(maxResult))
+	}
+	return bytes.TrimSpace(out.Bytes()), nil
+}

@@ -1,0 +1,11 @@
+# Outside a git checkout, give VERSION and MAINTAINER yourself.
+ifndef VERSION
+VERSION := $(shell tools/package/version)
+endif
+VERSION_FLAGS = -X example.com/cordon/internal/cli.version=$(VERSION)
+DIST ?= dist
+TEST_PACKAGES += dpkg-dev
+
+.PHONY: package
+package: build
+	GO="$(GO)" tools/package/assemble "$(VERSION)" "$(DIST)" $(addprefix bin/,$(PROGRAMS))

@@ -182,15 +182,23 @@ func (c *Caller) execute(ctx context.Context, this *call, json []byte) (value.Va
 	if err != nil {
 		return nil, nil, c.turnAway(ctx, fault.Invalid("input: %w", err))
 	}
-	runs, err := c.begin(ctx, this)
-	if err == nil {
-		err = this.passage.open(ctx)
+	var runs []*stepRun
+	var started time.Time
+	tasks := make([]engine.Task, len(c.steps))
+	begin := func() (err error) {
+		if runs, err = c.begin(ctx, this); err == nil {
+			err = this.passage.open(ctx)
+		}
+		if err != nil {
+			return c.turnAway(ctx, err)
+		}
+		for i, run := range runs {
+			tasks[i] = run
+		}
+		started = time.Now()
+		return nil
 	}
-	if err != nil {
-		return nil, nil, c.turnAway(ctx, err)
-	}
-	started := time.Now()
-	result, outcomes, err := c.engineCall(runs).Run(ctx, input)
+	result, outcomes, err := engine.Call{Function: c.function, Tasks: tasks, Timing: c.timing, Begin: begin, Waiting: c.explainWait}.Run(ctx, input)
 	if outcomes == nil {
 		return nil, nil, err
 	}
@@ -246,14 +254,6 @@ func (c *Caller) begin(ctx context.Context, this *call) ([]*stepRun, error) {
 		group.Go(func() error { return one(i) })
 	}
 	return runs, group.Wait()
-}
-
-func (c *Caller) engineCall(runs []*stepRun) engine.Call {
-	call := engine.Call{Function: c.function, Timing: c.timing, Waiting: c.explainWait}
-	for _, run := range runs {
-		call.Tasks = append(call.Tasks, run)
-	}
-	return call
 }
 
 func (c *Caller) explainWait(step string, wait time.Duration) {

@@ -17,6 +17,10 @@ type Call struct {
 	Function *flow.Function
 	Tasks    []Task // in Function.Order
 	Timing   Timing
+	// Begin, if set, is called once the input has been read, and may fill in Tasks.
+	// It is the place for all that a service or a task can date, such as a DNS
+	// query: the time that reading takes depends on the whole input.
+	Begin func() error
 	// Waiting, if set, is told when a padded step starts to wait out its slot.
 	Waiting func(step string, wait time.Duration)
 }
@@ -36,6 +40,11 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 	bindings, inputs := make([]binding, len(f.Order)), inputSource(input)
 	for i, step := range f.Order {
 		bindings[i].fill(ctx, step.Node, contract.FromInput, inputs)
+	}
+	if c.Begin != nil {
+		if err := c.Begin(); err != nil {
+			return nil, nil, err
+		}
 	}
 	if deadline, ok := ctx.Deadline(); ok {
 		if err := CheckDeadline(f, time.Until(deadline)); err != nil {

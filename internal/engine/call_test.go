@@ -297,3 +297,21 @@ func TestEachIsBounded(t *testing.T) {
 		})
 	}
 }
+
+func TestTheInputIsReadBeforeAnythingThatCanBeDated(t *testing.T) {
+	sizes := arg("rows[].n", ct.List(ct.U8))
+	call := newCall(t, ct.Spec(input, arg("a", sizes.Type), passes("a", sizes)), nil)
+	in := parse(t, input, sample)
+	call.Begin = func() error {
+		copy(in, strings.Replace(string(in), `"n":1`, `"n":9`, 1)) // a later read would find this
+		return nil
+	}
+	if got, _, err := call.Run(t.Context(), in); string(got) != `"AQID"` || !strings.Contains(string(in), `"n":9`) {
+		t.Errorf("got %s from %s: %v", got, in, err)
+	}
+	refusal := errors.New("refused")
+	call.Begin = func() error { return refusal }
+	if _, outcomes, err := call.Run(t.Context(), in); outcomes != nil || !errors.Is(err, refusal) {
+		t.Errorf("after a refusal: %+v, %v", outcomes, err)
+	}
+}

@@ -122,9 +122,8 @@ func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.
 	)
 	for range s.Jobs {
 		workers.Go(func() {
-			values := make([]value.Value, len(b.Function.Steps))
 			for row := int(next.Add(1) - 1); row < b.rows && slot.Err() == nil; row = int(next.Add(1) - 1) {
-				if err := b.runRow(ctx, slot, i, row, &pace, results, values); err != nil {
+				if err := b.runRow(ctx, slot, i, row, &pace, results); err != nil {
 					failure.Do(func() { first = err })
 				}
 				if b.Progress != nil {
@@ -142,7 +141,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.
 
 // runRow runs one step of one row, unless that was done before an interruption.
 // Like any other error, one from a table fails this step of this row alone.
-func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, results map[*contract.Node]Table, values []value.Value) error {
+func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, results map[*contract.Node]Table) error {
 	n, s := b.Function.Order[i].Node, b.Steps[i]
 	if record, err := s.Results.Get(row); err != nil {
 		return err
@@ -157,18 +156,13 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 	if err == nil {
 		err = bound.decode(record)
 	}
-	for _, p := range n.Paths() {
-		if p.Root == contract.FromStep {
-			values[p.Step.Index] = readResult(results[p.Step], row).value
-		}
-	}
 	var v value.Value
 	if err == nil {
 		if !bound.Skip {
 			pace.wait(slot)
 		}
 		task := s.Open()
-		v, err = attempt(slot, n, task, &bound, values)
+		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(results[from], row).value })
 		task.End(ctx)
 	}
 	if err != nil && slot.Err() != nil {

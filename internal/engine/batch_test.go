@@ -169,3 +169,29 @@ func TestResumingRepeatsNoFinishedRow(t *testing.T) {
 		})
 	}
 }
+
+// A slowTable stands for one whose records are very large.
+type slowTable struct {
+	table
+	slow atomic.Bool
+}
+
+func (t *slowTable) Get(row int) ([]byte, error) {
+	if t.slow.Load() {
+		time.Sleep(time.Minute)
+	}
+	return t.table.Get(row)
+}
+
+func TestReadingALargeValueCannotOverrunASlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		spec := ct.Spec(input, ct.Arg{}, passes("a", name), with(passes("b", arg("a", ct.String)), "", "", "crm"), with(passes("c", arg("no", ct.Bool)), "", "", "geo"))
+		b, large := newBatch(t, newCall(t, spec, nil), 1, 0, rowsOf(t, 1)...), &slowTable{}
+		b.Steps[0].Results, b.Progress = large, func(int) { large.slow.Store(true) }
+		outcomes, err := b.Run(t.Context())
+		if out := outcomes[1]; err != nil || !out.Padded || out.Overrun != 0 || fault.CauseOf(out.Err) != fault.Timeout {
+			t.Errorf("%+v, %v", out, err)
+		}
+		time.Sleep(time.Minute) // for the read that was left behind
+	})
+}

@@ -126,17 +126,22 @@ func (b *binding) element(i int) (args []value.Value, ok bool) {
 
 // stepSource reads from the values of earlier steps. Each step gets a fresh
 // one: what another step happened to scan must not change this one's time.
-func stepSource(values []value.Value) *source {
+func stepSource(earlier func(*contract.Node) value.Value) *source {
 	var cursors map[int]*cursor
 	return &source{root: func(p *contract.Path) *cursor {
 		if cursors == nil {
 			cursors = map[int]*cursor{}
 		}
 		if cursors[p.Step.Index] == nil {
-			cursors[p.Step.Index] = newCursor(values[p.Step.Index])
+			cursors[p.Step.Index] = newCursor(earlier(p.Step))
 		}
 		return cursors[p.Step.Index]
 	}}
+}
+
+// byIndex looks steps up in values.
+func byIndex(values []value.Value) func(*contract.Node) value.Value {
+	return func(n *contract.Node) value.Value { return values[n.Index] }
 }
 
 func inputSource(input value.Value) *source {

@@ -56,7 +56,7 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 		out := &outcomes[i]
 		end := time.Now().Add(Slot(step))
 		if out.Err = errCancelled; ctx.Err() == nil {
-			values[step.Index], out.Err = attempt(ctx, step.Node, c.Tasks[i], &bindings[i], values)
+			values[step.Index], out.Err = attempt(ctx, step.Node, c.Tasks[i], &bindings[i], byIndex(values))
 		}
 		out.Skipped = out.Err == nil && values[step.Index] == nil
 		c.Tasks[i].End(ctx)
@@ -90,7 +90,7 @@ func conclude(ctx context.Context, f *flow.Function, inputs *source, values []va
 	if err := unhandled(f, outcomes); err != nil {
 		return nil, err
 	}
-	steps, parts := stepSource(values), make([]value.Value, len(f.Returns))
+	steps, parts := stepSource(byIndex(values)), make([]value.Value, len(f.Returns))
 	for i, p := range f.Returns {
 		from := inputs
 		if p.Root == contract.FromStep {

@@ -39,6 +39,9 @@ func (c *cursor) follow(ctx context.Context, hops []contract.Hop) (value.Value, 
 		return nil, nil
 	}
 	for i, hop := range hops {
+		if err := ctx.Err(); err != nil { // each hop may scan the whole value
+			return nil, err
+		}
 		switch hop.Op {
 		case contract.Field:
 			if c.parts == nil {

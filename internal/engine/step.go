@@ -17,11 +17,23 @@ import (
 )
 
 // attempt runs one step within its time limit. A skipped step returns nil and no error.
-func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, values []value.Value) (v value.Value, err error) {
+// earlier gives the value of a step that n reads. b is used up.
+func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, earlier func(*contract.Node) value.Value) (v value.Value, err error) {
 	limited, cancel := context.WithTimeout(ctx, n.Task.Limits.Timeout)
 	defer cancel()
-	b.fill(limited, n, contract.FromStep, stepSource(values))
+	fill := func() (value.Value, error) {
+		b.fill(limited, n, contract.FromStep, stepSource(earlier))
+		return nil, nil
+	}
 	switch {
+	case b.Skip:
+	case slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return p.Root == contract.FromStep }):
+		_, err = within(limited, fill)
+	default:
+		_, err = fill() // only constants are left
+	}
+	switch {
+	case err != nil:
 	case b.Skip:
 		return nil, nil
 	case b.err != nil:
@@ -74,7 +86,27 @@ func each(ctx context.Context, n *contract.Node, task Task, b *binding) (value.V
 	if err := ctx.Err(); err != nil || n.Type == nil {
 		return value.Null, err
 	}
-	return value.NewList(n.Type, slices.Values(slices.DeleteFunc(results, func(v value.Value) bool { return v == nil })))
+	return within(ctx, func() (value.Value, error) {
+		return value.NewList(n.Type, slices.Values(slices.DeleteFunc(results, func(v value.Value) bool { return v == nil })))
+	})
+}
+
+// within waits for work only as long as ctx lasts. One pass over a large value
+// can outlast a step's grace, and a task chooses how large its value is.
+func within(ctx context.Context, work func() (value.Value, error)) (value.Value, error) {
+	var v value.Value
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		v, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return v, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // sleepUntil waits for a moment, or for ctx to end.

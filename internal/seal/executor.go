@@ -58,7 +58,9 @@ func Executor(plan ExecutorPlan, found ExecutorEvidence) (*Confinement, error) {
 	case "linux":
 		a.process(plan, found)
 		a.descriptors(plan, found)
-		a.threads(plan, found)
+		a.confinedThreads("the executor's", plan.HostFilters, found.Threads)
+		a.claim(Assumed, "system calls", "no files, network or new processes: the kernel does not show a filter's rules")
+		a.claim(Assumed, "teardown", "killed when the host dies: the kernel does not show the parent-death signal")
 	case "darwin", "windows":
 		a.claim(Assumed, "confinement", "none on "+plan.OS+": only Wasmtime's sandbox and a separate process")
 	default:
@@ -100,23 +102,21 @@ func (a *audit) descriptors(plan ExecutorPlan, found ExecutorEvidence) {
 	a.claim(Measured, "descriptors", "three pipes to the host and the runtime's timer; no file or socket")
 }
 
-func (a *audit) threads(plan ExecutorPlan, found ExecutorEvidence) {
-	a.require(len(found.Threads) > 0, "it has no threads")
-	for _, t := range found.Threads {
+// confinedThreads checks the threads of an executor or of QEMU.
+func (a *audit) confinedThreads(whose string, hostFilters int, threads []Thread) {
+	a.require(len(threads) > 0, "it has no threads")
+	for _, t := range threads {
 		a.require(t.NoNewPrivs, "a thread may gain privileges")
 		a.require(t.Capabilities == 0, "a thread has capabilities %#x", t.Capabilities)
-		uncounted := t.Filters == -1 && plan.HostFilters <= 0
-		a.require(t.Seccomp == 2 && (uncounted || plan.HostFilters >= 0 && t.Filters == plan.HostFilters+1),
-			"a thread lacks the executor's seccomp filter")
+		uncounted := t.Filters == -1 && hostFilters <= 0
+		a.require(t.Seccomp == 2 && (uncounted || hostFilters >= 0 && t.Filters == hostFilters+1), "a thread lacks %s seccomp filter", whose)
 	}
 	a.claim(Measured, "privileges", "no capabilities, and none to be gained, on every thread")
-	if plan.HostFilters < 0 {
+	if hostFilters < 0 {
 		a.claim(Assumed, "seccomp", "every thread is filtered, but so is the host, and this kernel does not count filters")
 	} else {
 		a.claim(Measured, "seccomp", "every thread has one filter more than the host")
 	}
-	a.claim(Assumed, "system calls", "no files, network or new processes: the kernel does not show a filter's rules")
-	a.claim(Assumed, "teardown", "killed when the host dies: the kernel does not show the parent-death signal")
 }
 
 // A CodePlan is the code that the host meant an executor to load.

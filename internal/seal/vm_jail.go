@@ -84,19 +84,3 @@ func (a *audit) openFiles(plan QEMUPlan, found QEMUEvidence) {
 	}
 	a.claim(Measured, "descriptors", "its disks, the host's own pipes and sockets, and its event loop and accelerator; nothing else")
 }
-
-func (a *audit) confinedThreads(whose string, hostFilters int, threads []Thread) {
-	a.require(len(threads) > 0, "it has no threads")
-	for _, t := range threads {
-		a.require(t.NoNewPrivs, "a thread may gain privileges")
-		a.require(t.Capabilities == 0, "a thread has capabilities %#x", t.Capabilities)
-		uncounted := t.Filters == -1 && hostFilters <= 0
-		a.require(t.Seccomp == 2 && (uncounted || hostFilters >= 0 && t.Filters == hostFilters+1), "a thread lacks %s seccomp filter", whose)
-	}
-	a.claim(Measured, "privileges", "no capabilities, and none to be gained, on every thread")
-	if hostFilters < 0 {
-		a.claim(Assumed, "seccomp", "every thread is filtered, but so is the host, and this kernel does not count filters")
-	} else {
-		a.claim(Measured, "seccomp", "every thread has one filter more than the host")
-	}
-}

@@ -13,6 +13,9 @@ import (
 // A Size is a terminal's, in characters.
 type Size struct{ Columns, Rows uint16 }
 
+// maxUnread bounds the keys that wait for a guest. Further ones are dropped.
+const maxUnread = 16 << 20
+
 // A Session lends the caller's terminal to a guest. Read yields the keys, and
 // Write draws through an Interactive filter.
 type Session struct {
@@ -21,11 +24,13 @@ type Session struct {
 	quit    func()
 	sizes   chan Size
 	done    chan struct{}
-	escapes int // how many Ctrl-] came last
 
-	mu     sync.Mutex
-	saved  *term.State // set while the terminal is raw
-	closed bool
+	mu      sync.Mutex
+	saved   *term.State // set while the terminal is raw
+	closed  bool
+	unread  bytes.Buffer
+	readErr error     // what comes after unread
+	typed   sync.Cond // one of those two has changed
 }
 
 // Open starts a Session. The terminal goes raw on the first Read, so Ctrl-C
@@ -33,6 +38,7 @@ type Session struct {
 // leave a guest that will not exit is Ctrl-] twice, which calls quit.
 func Open(in, out *os.File, quit func()) *Session {
 	s := &Session{in: in, out: out, filter: Interactive(out), quit: quit, sizes: make(chan Size), done: make(chan struct{})}
+	s.typed.L = &s.mu
 	go s.watch(s.Size())
 	return s
 }
@@ -69,33 +75,59 @@ func (s *Session) watch(last Size) {
 	}
 }
 
-func (s *Session) Read(p []byte) (int, error) {
-	if err := s.makeRaw(); err != nil {
-		return 0, err
-	}
-	n, err := s.in.Read(p)
-	for _, key := range p[:n] {
-		if s.escapes++; key != 0x1d {
-			s.escapes = 0
-		} else if s.escapes == 2 {
-			_ = s.restore() // so that Ctrl-C works again, should the guest be slow to stop
-			s.quit()
-			return 0, io.EOF
-		}
-	}
-	return n, err
-}
-
-func (s *Session) makeRaw() (err error) {
+func (s *Session) Read(p []byte) (n int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return io.EOF
+		return 0, io.EOF
 	}
 	if s.saved == nil {
-		s.saved, err = term.MakeRaw(int(s.in.Fd()))
+		if s.saved, err = term.MakeRaw(int(s.in.Fd())); err != nil {
+			return 0, err
+		}
+		go s.listen()
 	}
-	return err
+	for s.unread.Len() == 0 {
+		if s.readErr != nil {
+			return 0, s.readErr
+		}
+		s.typed.Wait()
+	}
+	return s.unread.Read(p)
+}
+
+// listen never waits for the guest, or one that took no input could keep
+// Ctrl-] from being seen while the terminal is raw.
+func (s *Session) listen() {
+	escapes := 0 // how many Ctrl-] came last
+	for keys := make([]byte, 4096); ; {
+		n, err := s.in.Read(keys)
+		for _, key := range keys[:n] {
+			if escapes++; key != 0x1d {
+				escapes = 0
+			} else if escapes == 2 {
+				_ = s.restore() // so that Ctrl-C works again, should the guest be slow to stop
+				s.quit()
+				n, err = 0, io.EOF
+				break
+			}
+		}
+		if !s.deliver(keys[:n], err) {
+			return
+		}
+	}
+}
+
+// deliver hands keys to Read, and reports whether more may follow.
+func (s *Session) deliver(keys []byte, err error) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unread.Write(keys[:min(len(keys), maxUnread-s.unread.Len())])
+	if s.readErr = err; s.closed {
+		s.readErr = io.EOF
+	}
+	s.typed.Broadcast()
+	return s.readErr == nil
 }
 
 func (s *Session) restore() error {

@@ -227,7 +227,7 @@ func (c *Changes) fill(root *os.Root, slot string, m move) error {
 }
 
 // checkLinks follows the new links where they stand, since one whose own target
-// stays inside may still leave through a link that was left out of the copy.
+// stays inside may still leave, or enter .git, through a link that was there before.
 func checkLinks(root *os.Root, changes []change) error {
 	for _, ch := range changes {
 		if ch.New.Mode != modeLink {
@@ -236,8 +236,31 @@ func checkLinks(root *os.Root, changes []change) error {
 		if _, err := root.Stat(string(ch.Path)); err != nil && !absent(err) && !loops(root, string(ch.Path)) {
 			return fault.Refused("the link %s does not stay in the folder: %w", ch.Path, err)
 		}
+		if entersGit(root, string(ch.Path)) {
+			return fault.Refused("the link %s leads into git's own folder", ch.Path)
+		}
 	}
 	return nil
+}
+
+// entersGit follows a path that stays in root, and reports whether it comes to
+// .git or to a git folder under another name. Its end need not exist.
+func entersGit(root *os.Root, name string) bool {
+	const maxLinks = 64 // more than any system follows
+	for at, links := ".", 0; name != "" && links < maxLinks; {
+		var part string
+		part, name, _ = strings.Cut(name, "/")
+		next := path.Join(at, part)
+		if underGit(part) || isGitDir(filepath.Join(root.Name(), next)) {
+			return true
+		}
+		if target, err := root.Readlink(next); err == nil {
+			name, links = filepath.ToSlash(target)+"/"+name, links+1
+		} else {
+			at = next
+		}
+	}
+	return false
 }
 
 // loops asks the system, because a Root gives up on a chain of links sooner than it does.

@@ -103,6 +103,9 @@ func TestApplyRefuses(t *testing.T) {
 		"through a link":  {tree{"d/n": "2"}, "mv d e; ln -s e d", "through d"},
 		"unseen file":     {tree{"d": "2"}, "", "holds d/.env"},
 		"link to a link":  {tree{"l": "->d", "z": "->l/out/x"}, "", "link z does not stay"},
+		"link into .git":  {tree{"z": "->g/config"}, "mkdir .git; ln -s .git g", "link z leads into git's"},
+		"by two links":    {tree{"l": "->d", "z": "->l/g/hooks/new"}, "ln -s ../.git d/g", "link z leads into git's"},
+		"bare repository": {tree{"z": "->.bare/config"}, "git init -q --bare .bare", "link z leads into git's"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, tree{"a": "1", "old": "1", "d/f": "1", "d/.env": "s", "d/out": "->../../elsewhere"})

@@ -32,7 +32,7 @@ func boot() error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
 	unix.Umask(0)
 	defer unix.Umask(0o022)
-	for _, step := range []func() error{mountKernel, loadModules, makeSkeleton, stage, nameHost, raiseLimits, primeRandom} {
+	for _, step := range []func() error{mountKernel, loadModules, bareQueues, makeSkeleton, stage, nameHost, raiseLimits, primeRandom} {
 		if err := step(); err != nil {
 			return err
 		}

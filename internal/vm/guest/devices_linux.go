@@ -18,6 +18,18 @@ import (
 // findDisks returns the device of each disk, by the name that the host gave it.
 func findDisks() map[string]string { return devicesBy("/sys/block/vd*/serial") }
 
+// bareQueues leaves ordering, throttling and counting to the host, which does
+// them anyway. A kernel that lacks a setting lacks its cost too.
+func bareQueues() error {
+	for setting, value := range map[string]string{"scheduler": "none", "wbt_lat_usec": "0", "iostats": "0"} {
+		files, _ := filepath.Glob("/sys/block/vd*/queue/" + setting)
+		for _, file := range files {
+			_ = os.WriteFile(file, []byte(value), 0)
+		}
+	}
+	return nil
+}
+
 // openStream opens the stream to the host, or returns nil if there is none.
 func openStream() (io.ReadWriteCloser, error) {
 	if ports, _ := filepath.Glob("/sys/bus/virtio/drivers/virtio_console/virtio*"); len(ports) == 0 {

@@ -28,7 +28,7 @@ func enterRoot(job *wire.Job, disks map[string]string) (hidden string, err error
 	// Nothing on the scratch disk outlives the machine, so it needs no barriers.
 	err = mountAll(
 		readOnly(wire.RootDisk, lowerDir),
-		mount{disks[wire.ScratchDisk], scratchDir, "ext4", unix.MS_NOATIME, "nobarrier,noinit_itable"})
+		mount{disks[wire.ScratchDisk], scratchDir, "ext4", unix.MS_NOATIME, "nobarrier,noinit_itable,no_prefetch_block_bitmaps"})
 	if err != nil {
 		return "", err
 	}

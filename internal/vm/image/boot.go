@@ -47,32 +47,57 @@ func (s *Store) boot(ctx context.Context, agentPath, kernelPath string) (machine
 		return machine.Boot{}, err
 	}
 	load = sync.OnceValues(load)
-	var (
-		kernel    *store.Entry
-		kernelErr error
-		hashing   sync.WaitGroup
-	)
-	hashing.Go(func() {
-		kernel, kernelErr = s.config.Cache.Get("kernel", key(source), func(w io.Writer) error {
+	kernel, err := s.kernel(source, load)
+	if err != nil {
+		return machine.Boot{}, err
+	}
+	initramfs, err := s.initramfs(agentPath, source, load)
+	if err != nil {
+		kernel.Close()
+		return machine.Boot{}, err
+	}
+	return machine.Boot{Kernel: kernel, Initramfs: fileOf(initramfs)}, nil
+}
+
+// kernel hashes the cached kernel only when its size or time is new. A restored
+// machine never reads it, and the gate hashes the copy that a cold one boots.
+func (s *Store) kernel(source digest.Digest, load func() (*kit, error)) (machine.File, error) {
+	cache, slot := s.config.Cache, key(source)
+	var verified machine.File
+	verify := func(note io.Writer) error {
+		e, err := cache.Get("kernel", slot, func(w io.Writer) error {
 			k, err := load()
 			if err == nil {
 				_, err = w.Write(unpackKernel(k.Image))
 			}
 			return err
 		})
-	})
-	initramfs, err := s.initramfs(agentPath, source, load)
-	hashing.Wait()
-	switch {
-	case err == nil && kernelErr == nil:
-		return machine.Boot{Kernel: fileOf(kernel), Initramfs: fileOf(initramfs)}, nil
-	case err == nil:
-		initramfs.File.Close()
-		err = kernelErr
-	case kernelErr == nil:
-		kernel.File.Close()
+		if err == nil {
+			verified = fileOf(e)
+			_, err = io.WriteString(note, string(e.Digest))
+		}
+		return err
 	}
-	return machine.Boot{}, err
+	f, err := os.Open(filepath.Join(cache.Dir(), "kernel", slot.Hex()))
+	if err != nil {
+		err = verify(io.Discard)
+		return verified, err
+	}
+	var noted []byte
+	info, err := f.Stat()
+	if err == nil {
+		noted, _, err = cache.Bytes("kernel-digest", key(source, fmt.Sprint(info.Size(), info.ModTime().UnixNano())), verify)
+	}
+	switch {
+	case err != nil:
+		f.Close()
+		verified.Close()
+		return machine.File{}, err
+	case verified.File != nil: // f may have been replaced
+		f.Close()
+		return verified, nil
+	}
+	return machine.File{File: f, Digest: digest.Digest(noted)}, nil
 }
 
 func fileOf(e *store.Entry) machine.File { return machine.File{File: e.File, Digest: e.Digest} }
@@ -133,7 +158,7 @@ func (s *Store) fetchKit(ctx context.Context) (*kit, error) {
 	var name string
 	read := func(deb *os.File) error {
 		s.config.Notice("unpacking %s", filepath.Base(deb.Name()))
-		return k.readDeb(deb, modules)
+		return walkFetchedDeb(ctx, deb, k.gather(modules))
 	}
 	err := s.fetch(ctx, "the kernel", func(ctx context.Context, a apt) (_ string, err error) {
 		name, err = kernelPackage(ctx, a)
@@ -152,14 +177,15 @@ func named(name string) func(context.Context, apt) (string, error) {
 	return func(context.Context, apt) (string, error) { return name, nil }
 }
 
-func (k *kit) readDeb(deb io.ReaderAt, modules moduleSet) error {
-	return walkDeb(deb, func(name string, content io.Reader) (err error) {
+// gather returns a visitor that keeps a package's kernel and modules.
+func (k *kit) gather(modules moduleSet) func(string, io.Reader) error {
+	return func(name string, content io.Reader) (err error) {
 		if !strings.HasPrefix(path.Base(name), "vmlinuz") {
 			return modules.add(name, content)
 		}
 		k.Image, err = io.ReadAll(io.LimitReader(content, maxKernel))
 		return err
-	})
+	}
 }
 
 func (k *kit) finish(modules moduleSet) (err error) {
@@ -184,7 +210,7 @@ func givenKit(file string) (digest.Digest, func() (*kit, error), error) {
 	return digest.Of(data), func() (_ *kit, err error) {
 		k, modules := new(kit), moduleSet{}
 		if bytes.HasPrefix(data, []byte(debMagic)) {
-			err = k.readDeb(bytes.NewReader(data), modules)
+			err = walkDeb(bytes.NewReader(data), k.gather(modules))
 		} else if k.Image = data; fs.ValidPath(release(data)) {
 			err = modules.addInstalled(os.DirFS(filepath.Join("/lib/modules", release(data))))
 		}

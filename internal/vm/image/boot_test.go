@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -72,6 +74,25 @@ func TestGivenKernel(t *testing.T) {
 		if _, err := s.Boot(t.Context(), write(t, "agent"), path); !errors.Is(err, fault.ErrInvalid) {
 			t.Errorf("%s: %v", path, err)
 		}
+	}
+}
+
+func TestChangedKernelIsMadeAgain(t *testing.T) {
+	cache := t.TempDir()
+	s, given := image.Open(image.Config{Cache: store.OpenCache(cache)}), write(t, "\x7fELF mine")
+	for range 3 { // it is made, then its digest is noted, then the note is used
+		boot(t, s, "agent", given)
+	}
+	cached, _ := filepath.Glob(filepath.Join(cache, "kernel", "*.json"))
+	if len(cached) != 1 {
+		t.Fatalf("the cache has %q", cached)
+	}
+	path := strings.TrimSuffix(cached[0], ".json")
+	if err := errors.Join(os.WriteFile(path, []byte("\x7fELF else"), 0o600), os.Chtimes(path, time.Time{}, time.Now().Add(time.Minute))); err != nil {
+		t.Fatal(err)
+	}
+	if kernel, _ := boot(t, s, "agent", given); string(kernel) != "\x7fELF mine" {
+		t.Errorf("the kernel is %q", kernel)
 	}
 }
 

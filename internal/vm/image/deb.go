@@ -2,8 +2,14 @@ package image
 
 import (
 	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"path"
 	"strconv"
 	"strings"
@@ -22,6 +28,31 @@ func walkDeb(deb io.ReaderAt, visit func(name string, content io.Reader) error) 
 		return err
 	}
 	defer data.Close()
+	return walkFiles(data, visit)
+}
+
+// walkFetchedDeb is walkDeb for a package from apt, and so for a host that has
+// dpkg-deb, which undoes xz many times faster.
+func walkFetchedDeb(ctx context.Context, deb *os.File, visit func(name string, content io.Reader) error) error {
+	var said bytes.Buffer
+	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", "--", deb.Name())
+	cmd.Stderr = &said
+	data, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return err
+	}
+	walked := walkFiles(data, visit)
+	_, _ = io.Copy(io.Discard, data) // so that it can end
+	if err := cmd.Wait(); err != nil {
+		return fmt.Errorf("dpkg-deb: %.200q: %w", bytes.TrimSpace(said.Bytes()), cmp.Or(ctx.Err(), err))
+	}
+	return walked
+}
+
+func walkFiles(data io.Reader, visit func(name string, content io.Reader) error) error {
 	for files := tar.NewReader(data); ; {
 		h, err := files.Next()
 		if err == io.EOF {

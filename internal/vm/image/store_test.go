@@ -353,7 +353,7 @@ func FuzzKernel(f *testing.F) {
 	f.Add(append(append(make([]byte, 0x202), "HdrS"...), make([]byte, 0x100)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		k, modules := new(kit), moduleSet{}
-		if k.readDeb(bytes.NewReader(data), modules) == nil {
+		if walkDeb(bytes.NewReader(data), k.gather(modules)) == nil {
 			_ = k.finish(modules)
 		}
 		if got := unpackKernel(data); !bytes.Equal(got, data) && !bytes.HasPrefix(got, []byte(elfMagic)) || len(release(data)) > 128 {

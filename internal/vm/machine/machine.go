@@ -41,7 +41,9 @@ type Disk struct {
 
 // Boot is Cordon's own code that a machine starts with.
 type Boot struct {
-	Kernel    File // a bzImage, or the ELF kernel in one
+	// Kernel is a bzImage, or the ELF kernel in one. Its digest may have been
+	// taken by an earlier run, so a backend must measure the copy that it boots.
+	Kernel    File
 	Initramfs File // the agent, and the kernel's modules
 }
 

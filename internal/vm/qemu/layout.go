@@ -23,6 +23,14 @@ const (
 const kernelOptions = "quiet panic=-1 oops=panic reboot=t tsc=reliable no_timer_check cryptomgr.notests " +
 	"initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_kprobe_trace"
 
+// An emulator translates all the code that a restored guest runs, afresh each
+// time, so these keep it off paths that do nothing for one command.
+const (
+	emulatedCPU     = "max,svm=off,la57=off,erms=off,smap=off"
+	emulatedOptions = "mitigations=off lsm=landlock,lockdown,yama audit=0 psi=0 noautogroup nowatchdog " +
+		"transparent_hugepage=madvise sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60 GODEBUG=asyncpreemptoff=1"
+)
+
 // A layout is one machine, ready to launch: the command, its descriptors, and
 // what the gate is to expect.
 type layout struct {
@@ -37,7 +45,7 @@ type layout struct {
 
 // board returns the options that fix what a guest sees, and so what a template fits.
 func (p *plan) board() []string {
-	accel, cpu := "tcg", "max,svm=off,la57=off"
+	accel, cpu := "tcg", emulatedCPU
 	if p.kvm {
 		accel, cpu = "kvm", "host,vmx=off,svm=off"
 	}
@@ -80,7 +88,7 @@ func (p *plan) layOut(disks []machine.Disk, cold bool) (*layout, error) {
 		l.jail = append(l.jail, "--file", kernel, kernelPath, "--file", agent, agentPath)
 		options := kernelOptions
 		if !p.kvm {
-			options += fmt.Sprint(" tsc_early_khz=", tscKHz())
+			options += fmt.Sprint(" ", emulatedOptions, " tsc_early_khz=", tscKHz())
 		}
 		l.argv = append(l.argv, "-kernel", kernelPath, "-initrd", agentPath, "-append", options)
 	} else {

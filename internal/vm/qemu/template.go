@@ -44,7 +44,7 @@ type template struct {
 // key names all that decides how a machine of this plan boots.
 func (p *plan) key(more ...any) digest.Digest {
 	boot := p.hardware.Boot
-	return digest.Of(fmt.Appendf(nil, "%#v", []any{p.qemu.identity, p.cpu, p.board(), kernelOptions, boot.Kernel.Digest, boot.Initramfs.Digest, more}))
+	return digest.Of(fmt.Appendf(nil, "%#v", []any{p.qemu.identity, p.cpu, p.board(), kernelOptions, emulatedOptions, boot.Kernel.Digest, boot.Initramfs.Digest, more}))
 }
 
 // prepareTemplate makes the plan's template if the cache has none. One that is

@@ -110,7 +110,7 @@ func (c *copier) run(ctx context.Context) (err error) {
 
 // scopeAbove returns the rules that the folders above the source lay on it.
 func (c *copier) scopeAbove() (scope, error) {
-	alone := scope{rules: c.global}
+	alone := scope{rules: [][]rule{c.global}}
 	top := c.source
 	for !exists(filepath.Join(top, ".git")) {
 		if top == filepath.Dir(top) {

@@ -3,11 +3,15 @@
 package worktree
 
 import (
+	"bytes"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/go-git/go-git/v5/plumbing/format/index"
 
 	"example.com/cordon/internal/bulk"
 )
@@ -68,6 +72,7 @@ func TestKindsOfRepository(t *testing.T) {
 		"git link":   {"mkdir ../u; echo 1 >../u/f; git clone -q --bare . ../u/.bare; ln -s .bare ../u/.git", "u", "git ls-files", snapshot + "f\n"},
 		"alternates": {"git clone -qs . ../s", "s", "", snapshot},
 		"split":      {"git update-index --split-index", "r", "", snapshot},
+		"big config": {"seq 50000 | sed 's/.*/[s&]/' >>.git/config", "r", "", snapshot},
 		"sha256":     {"git init -q --object-format=sha256 ../s; cd ../s; echo 1 >f; commit one", "s", "", snapshot},
 		"conflict": {"rm d/u.o; git checkout -qb x; echo x >a; commit x; git checkout -q -; echo y >a; commit y; git -c user.name=u -c user.email=u@example.com merge x || true",
 			"r", "", "UU a\ny\none\n"},
@@ -109,10 +114,36 @@ func TestNoRepositoryAndNoGit(t *testing.T) {
 	wantError(t, err, "is not a folder")
 }
 
+func TestAnIndexCannotMultiplyItsNames(t *testing.T) {
+	for name, c := range map[string]struct {
+		length, entries int
+		fits            bool
+	}{"usual": {200, 1000, true}, "one long": {5000, 1, false}, "repeated": {4000, 1000, false}} {
+		made := &index.Index{Version: 4}
+		for i := range c.entries {
+			made.Entries = append(made.Entries, &index.Entry{Name: fmt.Sprintf("%0*d", c.length, i)})
+		}
+		var data bytes.Buffer
+		check(t, index.NewEncoder(&data).Encode(made))
+		r := openRepository(write(t, t.TempDir(), tree{".git/index": data.String(), ".git/objects/x": ""}))
+		if (r.problem == nil) != c.fits || (len(r.index.Entries) == c.entries) != c.fits {
+			t.Errorf("%s: %d entries, %v", name, len(r.index.Entries), r.problem)
+		}
+	}
+}
+
+func TestFoldersShareTheRulesAbove(t *testing.T) {
+	w := newWorld(t, tree{".gitignore": "x\n", "d/.gitignore": "y\n"})
+	stage := w.copy(w.dir, bulk.Filter{})
+	if top, below := stage.folders["."].rules, stage.folders["d"].rules; &top[1][0] != &below[1][0] {
+		t.Error("each folder copies them, so memory grows as rules times folders")
+	}
+}
+
 func FuzzRules(f *testing.F) {
 	f.Add("*.o\n!a/**\n/b/\n\\ \n[[:digit:]]{", "a", "b.o")
 	f.Fuzz(func(t *testing.T, file, folder, base string) {
-		if s := (scope{rules: parseRules("", []byte(file))}); s.ignores(folder, true) && !s.child(folder).ignores(base, false) {
+		if s := (scope{rules: [][]rule{parseRules("", []byte(file))}}); s.ignores(folder, true) && !s.child(folder).ignores(base, false) {
 			t.Error("a file in an ignored folder is not ignored")
 		}
 	})

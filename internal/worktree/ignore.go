@@ -21,7 +21,7 @@ import (
 type scope struct {
 	repo    *repository // nil outside one
 	prefix  string      // the folder's path in the repository, with a final slash, or ""
-	rules   []rule      // the last that matches wins
+	rules   [][]rule    // by file, shared with the folders above; the last that matches wins
 	ignored bool        // the folder itself is, so only tracked files count
 }
 
@@ -36,7 +36,7 @@ type rule struct {
 func (s scope) read(dir string, global []rule) (scope, error) {
 	if exists(filepath.Join(dir, ".git")) {
 		repo := openRepository(dir)
-		s = scope{repo: repo, rules: global}
+		s = scope{repo: repo, rules: [][]rule{global}}
 		if repo.common != "" {
 			if err := s.add(repo.common, "info/exclude"); err != nil {
 				return s, err
@@ -50,7 +50,7 @@ func (s scope) read(dir string, global []rule) (scope, error) {
 func (s *scope) add(dir, name string) error {
 	data, err := readPlain(dir, name, maxSettings)
 	if len(data) > 0 {
-		s.rules = slices.Concat(s.rules, parseRules(s.prefix, data))
+		s.rules = append(slices.Clip(s.rules), parseRules(s.prefix, data))
 	}
 	return err
 }
@@ -69,16 +69,18 @@ func (s scope) matches(base string, folder bool) bool {
 	if s.ignored {
 		return true
 	}
-	for _, r := range slices.Backward(s.rules) {
-		glob, name := r.glob, base
-		if r.anchored {
-			name = s.prefix[len(r.prefix):] + base
-		}
-		if s.repo != nil && s.repo.foldsCase {
-			glob, name = strings.ToLower(glob), strings.ToLower(name)
-		}
-		if (folder || !r.folder) && doublestar.MatchUnvalidated(glob, name) {
-			return !r.negate
+	for _, file := range slices.Backward(s.rules) {
+		for _, r := range slices.Backward(file) {
+			glob, name := r.glob, base
+			if r.anchored {
+				name = s.prefix[len(r.prefix):] + base
+			}
+			if s.repo != nil && s.repo.foldsCase {
+				glob, name = strings.ToLower(glob), strings.ToLower(name)
+			}
+			if (folder || !r.folder) && doublestar.MatchUnvalidated(glob, name) {
+				return !r.negate
+			}
 		}
 	}
 	return false
@@ -158,7 +160,8 @@ func excludesFile(config, home string, depth int) (name string) {
 }
 
 const (
-	maxSettings = 8 << 20   // an ignore or config file
+	maxSettings = 8 << 20   // an ignore file
+	maxConfig   = 256 << 10 // a repository's config, whose parser takes quadratic time
 	maxIndex    = 512 << 20 // the index, or packed-refs
 )
 

@@ -53,7 +53,7 @@ func gitDirs(dir string) (own, common string, err error) {
 		if filepath.Base(filepath.Dir(own)) == "worktrees" && len(back) > 0 && sameFolder(filepath.Dir(resolve(own, strings.TrimSpace(string(back)))), dir) {
 			return own, filepath.Dir(filepath.Dir(own)), nil
 		}
-		settings, _ := readPlain(own, "config", maxSettings)
+		settings, _ := readPlain(own, "config", maxConfig)
 		if tree := parseConfig(settings).Section("core").Option("worktree"); tree != "" && sameFolder(resolve(own, tree), dir) {
 			return own, own, nil
 		}
@@ -62,7 +62,7 @@ func gitDirs(dir string) (own, common string, err error) {
 }
 
 func (r *repository) read() error {
-	settings, err := readPlain(r.common, "config", maxSettings)
+	settings, err := readPlain(r.common, "config", maxConfig)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (r *repository) read() error {
 	}
 	data, err := readPlain(r.own, "index", maxIndex)
 	if err == nil && data != nil {
-		err = index.NewDecoder(bytes.NewReader(data)).Decode(r.index)
+		err = r.decodeIndex(data)
 	}
 	if err != nil {
 		return fmt.Errorf("its index is split, sparse or damaged: %w", err)
@@ -91,6 +91,35 @@ func (r *repository) read() error {
 		return errors.New("its objects are kept elsewhere")
 	}
 	return nil
+}
+
+func (r *repository) decodeIndex(data []byte) error {
+	found := new(index.Index)
+	err := index.NewDecoder(&indexGuard{data: bytes.NewReader(data), index: found, room: 16 * len(data)}).Decode(found)
+	if err == nil {
+		r.index = found
+	}
+	return err
+}
+
+// An indexGuard feeds a decoder until the names that it has found grow too long.
+// In version 4, each entry of a few bytes can repeat the whole of the last name.
+type indexGuard struct {
+	data       *bytes.Reader
+	index      *index.Index
+	seen, room int // entries checked, and bytes left for names
+}
+
+func (g *indexGuard) Read(p []byte) (int, error) {
+	const maxName, piece = 4096, 16
+	for _, entry := range g.index.Entries[g.seen:] {
+		if g.room -= len(entry.Name); g.room < 0 || len(entry.Name) > maxName {
+			return 0, errors.New("its names are too long")
+		}
+		g.seen++
+	}
+	// A piece is shorter than any entry and than the final checksum, so each entry is checked before the end.
+	return g.data.Read(p[:min(len(p), piece)])
 }
 
 // repository gives the copy of the folder name a .git.

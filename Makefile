@@ -5,12 +5,13 @@ TESTFLAGS ?=
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git
+FULL_PACKAGES := chromium fonts-dejavu-core
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
 .PHONY: build install demo jco packages test test-full lint cross bench clean
 
 build:
-	CGO_ENABLED=0 $(GO) build -trimpath -o bin/ ./cmd/cordon
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
 	CGO_ENABLED=1 $(GO) build -trimpath -o bin/ ./cmd/cordon-wasm
 	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 $(GO) build -trimpath -ldflags=-s -o bin/ ./cmd/cordon-guest ./cmd/cordon-gate
 
@@ -22,7 +23,7 @@ demo: build
 	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
 	@$(GO) run ./examples/demo bin/cordon examples/shipping
 
--include tools/jco/jco.mk tools/package.mk
+include tools/jco/jco.mk tools/package.mk
 
 test: jco packages
 	$(GO) test -timeout 30m $(TESTFLAGS) ./...
@@ -32,6 +33,7 @@ packages:
 
 # The slow suites have the build tag full, and names that start with TestFull.
 test-full: demo cross jco packages
+	@tools/install-packages $(FULL_PACKAGES)
 	$(GO) test -tags full -timeout 60m -run '^TestFull' ./...
 
 lint: $(LINT)

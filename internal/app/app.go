@@ -43,7 +43,9 @@ func New(cfg Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}}, nil
+	a := &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}}
+	a.trust.Record = a.logEndorsement
+	return a, nil
 }
 
 // WithLog returns an App that differs only in its log.

@@ -3,11 +3,13 @@ package app
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/trust"
 )
 
 // LogRun adds a run to the log. A nil receipt is a run that never began.
@@ -19,6 +21,24 @@ func (a *App) LogRun(r *receipt.Receipt) error {
 		return fmt.Errorf("the run is not in the log: %w", err)
 	}
 	return nil
+}
+
+// LogRunOrWarn is LogRun for a server, which carries on if the log cannot be written.
+func (a *App) LogRunOrWarn(r *receipt.Receipt) {
+	if err := a.LogRun(r); err != nil {
+		a.log.notice("warning: %v", err)
+	}
+}
+
+// logEndorsement precedes each change of endorsement. Nothing is allowed off
+// the record, but a log that cannot be written does not stop a revocation.
+func (a *App) logEndorsement(event trust.Event, e trust.Endorsement) error {
+	err := journal.Open(a.home).Append(journal.Entry{Time: time.Now(), Event: string(event), Contract: e.Name, Identity: e.Identity})
+	if err != nil && (event == trust.EventRevoke || event == trust.EventUnpin) {
+		a.log.notice("warning: this change is not in the log: %v", err)
+		return nil
+	}
+	return err
 }
 
 // ReadLog visits the log, oldest first, and returns its last hash. The error names any break in its chain.

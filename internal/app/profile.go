@@ -25,10 +25,10 @@ type Profile struct {
 
 const profileVersion = 1
 
-var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
+var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 
 func (a *App) profilePath(name string) (string, error) {
-	if !profileName.MatchString(name) {
+	if len(name) > 64 || !profileName.MatchString(name) {
 		return "", fault.Invalid("%.80q is not a profile's name: use lower-case letters, digits, hyphens and underscores", name)
 	}
 	return filepath.Join(a.home, "profiles", name+".json"), nil

@@ -99,8 +99,18 @@ Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(initCommand(), buildCommand(), inspectCommand(), endorseCommand(), listCommand(), revokeCommand(), callCommand(), logCommand(),
-		runCommand(), openCommand(), releaseCommand(), changesCommand(), applyCommand(), profileCommand(), imageCommand(), dataCommand(), doctorCommand(), pruneCommand())
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Use a contract", inspectCommand(), endorseCommand(), callCommand(), diffCommand(), listCommand(), revokeCommand(), pullCommand(), mcpCommand())
+	group("Write one", initCommand(), buildCommand(), pushCommand())
+	group("Run a command in a VM", runCommand(), changesCommand(), applyCommand(), openCommand(), releaseCommand(), imageCommand(), dataCommand(), profileCommand())
+	group("Look after this machine", logCommand(), doctorCommand(), pruneCommand(), versionCommand())
 	return root
 }
 

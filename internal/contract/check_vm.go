@@ -21,9 +21,10 @@ const (
 	maxDisk     = 1 << 40
 	minVMMemory = 128 << 20
 	maxCommand  = 128 << 10
+	maxImage    = 255 + len("@sha256:") + 64
 )
 
-var imageForm = regexp.MustCompile(`^([a-z0-9][a-z0-9._:/-]{0,254}@)?sha256:[0-9a-f]{64}$`)
+var imageForm = regexp.MustCompile(`^([a-z0-9][a-z0-9._:/-]*@)?sha256:[0-9a-f]+$`)
 
 // ImageDigest returns the digest of a VM task's image, or "" for Cordon's base image.
 func (t Task) ImageDigest() digest.Digest {
@@ -36,6 +37,7 @@ func (t Task) hasVMFields() bool {
 
 func checkVM(at key, t Task, services []Service) error {
 	command := strings.Join(t.Command, " ")
+	_, badImage := digest.Parse(string(t.ImageDigest()))
 	_, badFiles := digest.Parse(string(t.Files))
 	switch {
 	case t.Wasm != "" || t.Export != "":
@@ -46,7 +48,7 @@ func checkVM(at key, t Task, services []Service) error {
 		return at.at("command").errorf("the command is longer than the limit of %s or 10,000 words", text.Size(maxCommand))
 	case !utf8.ValidString(command) || strings.ContainsRune(command, 0):
 		return at.at("command").errorf("the command must be UTF-8 text, with no NUL")
-	case t.Image != "" && !imageForm.MatchString(t.Image):
+	case t.Image != "" && (len(t.Image) > maxImage || !imageForm.MatchString(t.Image) || badImage != nil):
 		return at.at("image").errorf("the image %.100q is not named by its digest", t.Image)
 	case t.Files != "" && badFiles != nil:
 		return at.at("files").errorf("%w", badFiles)

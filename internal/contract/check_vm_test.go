@@ -44,6 +44,8 @@ func TestVMTasks(t *testing.T) {
 		{"", "longer than", func(t *contract.Task) { t.Command = []string{strings.Repeat("x", 129<<10)} }},
 		{"", "longer than", func(t *contract.Task) { t.Command = append(t.Command, make([]string, 10_000)...) }},
 		{"", "named by its digest", func(t *contract.Task) { t.Image = "python:3" }},
+		{"", "named by its digest", func(t *contract.Task) { t.Image = "sha256:abc" }},
+		{"", "named by its digest", func(t *contract.Task) { t.Image = strings.Repeat("a", 256) + "@" + string(some) }},
 		{"", "not a digest", func(t *contract.Task) { t.Files = "x" }},
 		{"", "cpus", func(t *contract.Task) { t.CPUs = 0 }},
 		{"", "cpus", func(t *contract.Task) { t.CPUs = 65 }},

@@ -25,6 +25,7 @@ const maxResult = 4 << 20
 
 // A tool is one endorsed function.
 type tool struct {
+	app      *app.App
 	bundle   *app.Bundle
 	function *flow.Function
 	caller   *app.Caller
@@ -76,7 +77,7 @@ func open(a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(s
 				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", f.Name, b.Contract.Name(), err))
 				continue
 			}
-			tools = append(tools, &tool{b, f, caller, opts.Timing == string(engine.Open), make(chan struct{}, 1)})
+			tools = append(tools, &tool{a, b, f, caller, opts.Timing == string(engine.Open), make(chan struct{}, 1)})
 		}
 	}
 	if len(tools) == 0 {
@@ -141,7 +142,8 @@ func (t *tool) call(ctx context.Context, arguments []byte) (json.RawMessage, err
 	if len(arguments) == 0 || string(arguments) == "null" {
 		arguments = []byte("{}")
 	}
-	result, _, err := t.caller.Call(ctx, arguments)
+	result, receipt, err := t.caller.Call(ctx, arguments)
+	t.app.LogRunOrWarn(receipt) // the agent is told nothing of the caller's state
 	if err != nil {
 		return nil, err
 	}

@@ -51,11 +51,16 @@ func (p *passage) holdResult(ctx context.Context, t *value.Type, result value.Va
 	if t == nil {
 		return nil
 	}
+	held := map[string]string{} // as in a delivery, what is named twice is copied once
 	result, err := bulk.Rename(ctx, t, result, func(_ value.Kind, at, handle string) (string, error) {
+		if held[handle] != "" {
+			return held[handle], nil
+		}
 		origin := path.Join("out", jsonPathToFile.Replace(at))
 		if t.Kind == value.File {
 			origin = path.Join("out", filepath.Base(bulk.Handle(handle).Path()))
 		}
+		held[handle] = origin
 		return origin, p.holdTree(ctx, origin, bulk.Handle(handle))
 	})
 	if err != nil || t.Kind == value.File || t.Kind == value.Dir {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -84,7 +85,43 @@ func (s *vmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certific
 	if err != nil {
 		return nil, done.Certificate, fault.BadResult.Errorf("/out/result.json: %w", err)
 	}
+	if s.typed == nil && work.OutDir != "" { // a typed command runs once, and names nothing
+		if err := s.charge(ctx, j.written, work.OutDir, result); err != nil {
+			return nil, done.Certificate, err
+		}
+	}
 	return result, done.Certificate, nil
+}
+
+// charge counts one run against the step's max-output, which all elements of an
+// each share. It costs what it left in out or, if that is more, what its result
+// names: through links and nested folders, one file can be named many times.
+func (s *vmSandbox) charge(ctx context.Context, written *atomic.Int64, out string, result value.Value) error {
+	sizes := map[bulk.Handle]int64{}
+	measure := func(h bulk.Handle) (added int64, err error) {
+		if _, known := sizes[h]; known {
+			return 0, nil
+		}
+		err = bulk.Filter{}.Walk(ctx, h, func(e bulk.Entry) error {
+			added += e.Size
+			return ctx.Err()
+		})
+		sizes[h] = added
+		return added, err
+	}
+	var named int64
+	_, err := bulk.Rename(ctx, s.Task.Type.Result, result, func(_ value.Kind, _, handle string) (string, error) {
+		added, err := measure(bulk.Handle(handle))
+		named += added
+		return "", err
+	})
+	if err == nil {
+		_, err = measure(bulk.Made(out))
+	}
+	if most := s.Task.Limits.MaxOutput; err == nil && written.Add(max(named, sizes[bulk.Made(out)])) > most {
+		return fault.Cap.Errorf("its files passed max-output of %s", text.Size(most))
+	}
+	return err
 }
 
 // exitError says why a command failed, as far as its guest knows.

@@ -42,16 +42,22 @@ func (a *App) scratchDir() string { return filepath.Join(a.cache.Dir(), "scratch
 // Sweep removes the scratch files of runs that were killed, and counts those runs.
 func (a *App) Sweep() (int, error) { return store.Sweep(a.scratchDir()) }
 
-// folder makes a new folder, which lasts until the call is closed.
-func (c *call) folder() (string, error) {
+// openScratch makes the scratch space, once. No step may be the one to do it:
+// the time that it took would tell that step whether an earlier one made a file.
+func (c *call) openScratch() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.scratch == nil {
 		_, _ = c.app.Sweep() // what is left stays for prune to report
-		var err error
-		if c.scratch, err = store.NewScratch(c.app.scratchDir()); err != nil {
-			return "", err
-		}
+		c.scratch, err = store.NewScratch(c.app.scratchDir())
+	}
+	return err
+}
+
+// folder makes a new folder, which lasts until the call is closed.
+func (c *call) folder() (string, error) {
+	if err := c.openScratch(); err != nil {
+		return "", err
 	}
 	return os.MkdirTemp(c.scratch.Dir, "")
 }

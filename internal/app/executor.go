@@ -86,7 +86,7 @@ func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certif
 	}
 	defer w.release()
 	use := client.Call{Args: j.args, Env: j.gate.Env(), HTTP: j.gate, Log: j.log}
-	if !bulk.In(w.task.Type.Input()) && !bulk.In(w.task.Type.Result) {
+	if !hasFiles(w.task) {
 		return pool.Run(ctx, use)
 	}
 	files := &bulk.Stream{Next: j.gate, Scratch: j.call.folder, Written: j.written, Limit: w.task.Limits.MaxOutput}
@@ -104,6 +104,10 @@ func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certif
 		err = fault.BadResult.Errorf("the task's result: %w", err)
 	}
 	return result, certificate, err
+}
+
+func hasFiles(task contract.Task) bool {
+	return bulk.In(task.Type.Input()) || bulk.In(task.Type.Result)
 }
 
 // settle replaces a killed executor now, so that the next call's start does

@@ -73,6 +73,11 @@ func (s *step) begin(ctx context.Context, c *call, network *egress.Network) (*st
 	if err != nil {
 		return nil, err
 	}
+	if s.Task.Kind == contract.VM || hasFiles(s.Task) {
+		if err := c.openScratch(); err != nil {
+			return nil, err
+		}
+	}
 	if err := s.sandbox.prepare(ctx, c); err != nil {
 		return nil, err
 	}

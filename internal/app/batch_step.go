@@ -16,7 +16,7 @@ import (
 func (b *batchRun) run(ctx context.Context, runs []*stepRun) ([]engine.Outcome, error) {
 	for i, run := range runs {
 		shared := &rowsOfStep{stepRun: run, failures: map[string]bool{}}
-		b.engine.Steps[i].Open = shared.open
+		b.engine.Steps[i].Open, b.engine.Steps[i].End = shared.open, run.sandbox.settle
 		defer run.log.close()
 		run.gate.Close() // each row has its own instead
 	}

@@ -38,6 +38,8 @@ type Batch struct {
 type BatchStep struct {
 	// Open returns the step's task for one row, with a budget of its own.
 	Open func() Task
+	// End, if set, follows the step's last row, within its grace.
+	End  func(context.Context)
 	Jobs int     // how many rows run at once
 	Rate float64 // how many rows may start in a second; 0 for any number
 	// Bound holds only what the step reads of each row, so that reading it back
@@ -97,6 +99,9 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 		}
 		out.Err = b.runStep(ctx, rows, i, results)
 		cancel()
+		if s := b.Steps[i]; s.End != nil {
+			s.End(ctx)
+		}
 		if out.Padded {
 			out.Overrun = pad(ctx, step.Name, end, b.Waiting)
 		}

@@ -195,3 +195,14 @@ func TestReadingALargeValueCannotOverrunASlot(t *testing.T) {
 		time.Sleep(time.Minute) // for the read that was left behind
 	})
 }
+
+func TestAStepOfABatchEndsWithinItsSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, start := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 3)...), time.Now()
+		ended := 0
+		b.Steps[0].End = func(context.Context) { ended++; time.Sleep(100 * time.Millisecond) }
+		if _, err := b.Run(t.Context()); err != nil || ended != 1 || time.Since(start) != b.Slot(0) {
+			t.Errorf("ended %d times, in %v: %v", ended, time.Since(start), err)
+		}
+	})
+}

@@ -56,7 +56,7 @@ func (a *App) NewCaller(b *Bundle, function string, opts CallOptions) (*Caller, 
 	if err != nil {
 		return nil, fault.Invalid("%w", err)
 	}
-	endorsed, err := a.trust.Check(b.Analysis)
+	endorsed, err := a.endorsed(b)
 	if err != nil {
 		return nil, err
 	}

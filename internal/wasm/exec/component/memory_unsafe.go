@@ -150,3 +150,5 @@ func (n *name) String() string { return C.GoStringN(n.data, C.int(n.size)) }
 type item = C.wasmtime_component_item_t
 
 func itemAs[P any](it *item) P { return *(*P)(unsafe.Pointer(&it.of)) }
+
+func typeAs[P any](vt *valtype) P { return *(*P)(unsafe.Pointer(&vt.of)) }

@@ -98,41 +98,41 @@ func (r *typeReader) take(vt *valtype) *value.Type {
 	case "":
 		r.err = errors.New("it takes or returns a resource, stream or future, and only values pass between steps")
 	case value.List:
-		C.wasmtime_component_list_type_element((*C.wasmtime_component_list_type_t)(vt.of), inner)
+		C.wasmtime_component_list_type_element(typeAs[*C.wasmtime_component_list_type_t](vt), inner)
 		r.count()
 		t.Elem = r.take(inner)
 	case value.Option:
-		C.wasmtime_component_option_type_ty((*C.wasmtime_component_option_type_t)(vt.of), inner)
+		C.wasmtime_component_option_type_ty(typeAs[*C.wasmtime_component_option_type_t](vt), inner)
 		r.count()
 		t.Elem = r.take(inner)
 	case value.Result:
 		t.Fields = []value.Field{{Name: "ok"}, {Name: "err"}}
-		if r.count(); C.wasmtime_component_result_type_ok((*C.wasmtime_component_result_type_t)(vt.of), inner) {
+		if r.count(); C.wasmtime_component_result_type_ok(typeAs[*C.wasmtime_component_result_type_t](vt), inner) {
 			t.Fields[0].Type = r.take(inner)
 		}
-		if r.count(); C.wasmtime_component_result_type_err((*C.wasmtime_component_result_type_t)(vt.of), inner) {
+		if r.count(); C.wasmtime_component_result_type_err(typeAs[*C.wasmtime_component_result_type_t](vt), inner) {
 			t.Fields[1].Type = r.take(inner)
 		}
 	case value.Record:
 		t.Fields = r.fields(func(i C.size_t, n *name, part *valtype) (C.bool, C.bool) {
-			return C.wasmtime_component_record_type_field_nth((*C.wasmtime_component_record_type_t)(vt.of), i, &n.data, &n.size, part), true
+			return C.wasmtime_component_record_type_field_nth(typeAs[*C.wasmtime_component_record_type_t](vt), i, &n.data, &n.size, part), true
 		})
 	case value.Tuple:
 		t.Fields = r.fields(func(i C.size_t, _ *name, part *valtype) (C.bool, C.bool) {
-			return C.wasmtime_component_tuple_type_types_nth((*C.wasmtime_component_tuple_type_t)(vt.of), i, part), true
+			return C.wasmtime_component_tuple_type_types_nth(typeAs[*C.wasmtime_component_tuple_type_t](vt), i, part), true
 		})
 	case value.Variant:
 		t.Fields = r.fields(func(i C.size_t, n *name, part *valtype) (found, typed C.bool) {
-			found = C.wasmtime_component_variant_type_case_nth((*C.wasmtime_component_variant_type_t)(vt.of), i, &n.data, &n.size, &typed, part)
+			found = C.wasmtime_component_variant_type_case_nth(typeAs[*C.wasmtime_component_variant_type_t](vt), i, &n.data, &n.size, &typed, part)
 			return found, typed
 		})
 	case value.Enum:
 		t.Fields = r.fields(func(i C.size_t, n *name, _ *valtype) (C.bool, C.bool) {
-			return C.wasmtime_component_enum_type_names_nth((*C.wasmtime_component_enum_type_t)(vt.of), i, &n.data, &n.size), false
+			return C.wasmtime_component_enum_type_names_nth(typeAs[*C.wasmtime_component_enum_type_t](vt), i, &n.data, &n.size), false
 		})
 	case value.Flags:
 		t.Fields = r.fields(func(i C.size_t, n *name, _ *valtype) (C.bool, C.bool) {
-			return C.wasmtime_component_flags_type_names_nth((*C.wasmtime_component_flags_type_t)(vt.of), i, &n.data, &n.size), false
+			return C.wasmtime_component_flags_type_names_nth(typeAs[*C.wasmtime_component_flags_type_t](vt), i, &n.data, &n.size), false
 		})
 	}
 	return t

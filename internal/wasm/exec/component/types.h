@@ -69,8 +69,10 @@ typedef struct wasmtime_component_valrecord_entry { wasm_byte_vec_t name; wasmti
 #define WASMTIME_COMPONENT_FLAGS 20
 #define WASMTIME_COMPONENT_RESOURCE 21
 
-// Types, whose kinds are numbered differently.
-typedef struct { uint8_t kind; void *of; } wasmtime_component_valtype_t;
+// Types, whose kinds are numbered differently. Wasmtime leaves "of" undefined for
+// a primitive, so it is a union, which Go's collector does not take for a pointer.
+typedef union { void *list; } wasmtime_component_valtype_union_t;
+typedef struct { uint8_t kind; wasmtime_component_valtype_union_t of; } wasmtime_component_valtype_t;
 
 #define WASMTIME_COMPONENT_VALTYPE_BOOL 0
 #define WASMTIME_COMPONENT_VALTYPE_S8 1

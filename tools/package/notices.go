@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([._-].*)?$|\.licen[cs]e$`)
+var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([._-].*)?$`)
 
 // writeNotices copies the licences of Go and of every package in Cordon's programs.
 func writeNotices(w io.Writer) error {
@@ -57,7 +57,22 @@ func writeNotices(w io.Writer) error {
 			return err
 		}
 	}
-	return nil
+	return writeRulesNotice(w)
+}
+
+// writeRulesNotice copies the licence that heads the screen's rules, which come from Gitleaks.
+func writeRulesNotice(w io.Writer) error {
+	const path = "internal/release/screen/rules.go"
+	source, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	comment := regexp.MustCompile(`(?s)\n/\*\n(.*?Copyright.*?)\*/`).FindSubmatch(source)
+	if comment == nil {
+		return fmt.Errorf("%s has no licence", path)
+	}
+	_, err = fmt.Fprintf(w, "==== Gitleaks: the screen's rules ====\n\n%s", comment[1])
+	return err
 }
 
 // noticesAbove returns the licence files in dir and in its parents, up to top.

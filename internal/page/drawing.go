@@ -110,7 +110,7 @@ func (d *drawing) layer(paths []*contract.Path, outward bool, placed map[*contra
 		if len(inputs) > maxInputs {
 			shown = append(shown, line{Class: "note", Text: fmt.Sprintf("and %d more", len(inputs)-maxInputs)})
 		}
-		tone := "kept"
+		tone := "local" // not "kept": another step may send the same field
 		if outward {
 			tone = "sent"
 		}

@@ -4,7 +4,7 @@ TESTFLAGS ?=
 
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
-TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git
+TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git poppler-utils
 FULL_PACKAGES := chromium fonts-dejavu-core
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 

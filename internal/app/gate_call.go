@@ -9,8 +9,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/value"
@@ -37,13 +39,21 @@ func (c *Caller) callGated(ctx context.Context, this *call, input []byte) (*rece
 	switch {
 	case !p.Screen:
 		return public, errors.Join(err, problem)
-	case len(r.Steps) == 0 || r.Steps[0].Certificate != nil: // a task has run
+	case len(r.Steps) == 0:
+	case conditional(c.steps[0].Node): // whether it was even tried is a bit of the input, of the author's choice
+		public.Steps[0].Certificate = nil
+	case r.Steps[0].Certificate != nil: // a task has run
 	case r.Steps[0].Cause == fault.Seal:
 		return public, fault.Refused("the sandbox of step %q was not as planned; see %s", r.Steps[0].Name, p.folder.AuditPath())
 	case r.Steps[0].Cause == fault.Host:
 		return public, fmt.Errorf("step %q could not be started; see %s", r.Steps[0].Name, p.folder.AuditPath())
 	}
 	return public, problem
+}
+
+// conditional reports whether the input decides if a first step's task is called.
+func conditional(n *contract.Node) bool {
+	return n.When != nil || n.Each != nil || slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return !p.Optional && p.Count(contract.Case) > 0 })
 }
 
 // holdResult holds each file in a result, and the result itself unless it is only a file or dir.

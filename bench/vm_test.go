@@ -3,14 +3,18 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/fxamacker/cbor/v2"
 
 	"example.com/cordon"
 	"example.com/cordon/internal/testbin"
@@ -28,9 +32,52 @@ func empty(b *testing.B) *project {
 
 func BenchmarkRunAgainstGVisor(b *testing.B) {
 	p := empty(b)
-	compare(b, 3, 20, 1, func() { output(b, p.command("run", "--", "true")) }, func() {
+	compare(b, 3, 9, 1, func() { output(b, p.command("run", "--", "true")) }, func() {
 		output(b, exec.Command("runsc", "--network=none", "--ignore-cgroups", "do", "true"))
 	})
+}
+
+// stockInitramfs has a guest print an initramfs that only runs true.
+const stockInitramfs = `mkdir /tmp/root && cd /tmp/root && cp /bin/busybox . &&
+printf '#!/busybox sh\n/busybox true && echo it ran\n/busybox poweroff -f\n' >init &&
+chmod +x init && find . | cpio -o -H newc`
+
+// BenchmarkRunAgainstStockQEMU boots the bzImage that Cordon's kernel came
+// from on a q35, with the same accelerator and memory, and no disk.
+func BenchmarkRunAgainstStockQEMU(b *testing.B) {
+	p := empty(b)
+	var notices strings.Builder
+	pack := p.command("run", "--", "sh", "-c", stockInitramfs)
+	pack.Stderr = &notices
+	initramfs, err := pack.Output()
+	check(b, err)
+	accel := "kvm"
+	if strings.Contains(notices.String(), "software emulation") {
+		accel = "tcg"
+	}
+	kernelPath, initramfsPath := filepath.Join(b.TempDir(), "bzImage"), filepath.Join(b.TempDir(), "initramfs")
+	check(b, errors.Join(os.WriteFile(kernelPath, shippedKernel(b, p.Cache), 0o600), os.WriteFile(initramfsPath, initramfs, 0o600)))
+
+	compare(b, 1.0/6, 3, 1, func() { output(b, p.command("run", "--", "true")) }, func() {
+		console := output(b, exec.Command("qemu-system-x86_64", "-machine", "q35", "-accel", accel, "-m", "512", "-nic", "none", "-nographic",
+			"-no-reboot", "-kernel", kernelPath, "-initrd", initramfsPath, "-append", "console=ttyS0 quiet panic=-1"))
+		if !strings.Contains(console, "it ran") {
+			b.Fatalf("the stock guest did not run true:\n%q", console)
+		}
+	})
+}
+
+// shippedKernel returns the distribution's bzImage, which the cache keeps.
+func shippedKernel(b *testing.B, cache string) []byte {
+	records, _ := filepath.Glob(filepath.Join(cache, "kernel-kit", "*.json"))
+	if len(records) != 1 {
+		b.Fatalf("want one kernel package in the cache, not %q", records)
+	}
+	data, err := os.ReadFile(strings.TrimSuffix(records[0], ".json"))
+	check(b, err)
+	var kit struct{ Image []byte }
+	check(b, cbor.Unmarshal(data, &kit))
+	return kit.Image
 }
 
 func BenchmarkRunsInARow(b *testing.B) {

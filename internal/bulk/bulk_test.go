@@ -78,7 +78,7 @@ func TestLinkStaysInside(t *testing.T) {
 }
 
 func TestAdmit(t *testing.T) {
-	t.Chdir(tree(t, "ok.txt", ".env", ".ssh/config", "notes>.env", "root/in.txt", "root/out>../ok.txt"))
+	t.Chdir(tree(t, "ok.txt", ".env", ".ssh/config", "notes>.env", "root/in.txt", "root/out>../ok.txt", "root/ok.txt", "root/a/b/", "root/deep>a/b"))
 	for _, c := range []struct {
 		filter     Filter
 		kind       value.Kind
@@ -98,6 +98,7 @@ func TestAdmit(t *testing.T) {
 		{Filter{Closed: true}, value.File, "ok.txt", "no folder"},
 		{Filter{Root: "root"}, value.File, "in.txt", ""},
 		{Filter{Root: "root"}, value.File, "../ok.txt", "must be under"},
+		{Filter{Root: "root"}, value.File, "deep/../../ok.txt", "must be under"},
 		{Filter{Root: "root"}, value.File, "out", "must be under"},
 		{Filter{Root: "root"}, value.Dir, "/", "must be under"},
 	} {
@@ -158,5 +159,17 @@ func TestStreamServesOnlyItsOwnFilesWithinItsCap(t *testing.T) {
 	}
 	if fault.CauseOf(s.Err()) != fault.Cap {
 		t.Errorf("after the cap: %v", s.Err())
+	}
+}
+
+func TestDeliverAddsNothingToAGitFolder(t *testing.T) {
+	var notices string
+	out := Out{Dir: tree(t, ".git/config"), Filter: Filter{Notice: func(format string, args ...any) { notices += fmt.Sprintf(format, args...) }}}
+	made := tree(t, ".git/hooks/pre-commit", "clone/.git/config")
+	if _, err := out.Deliver(t.Context(), &value.Type{Kind: value.Dir}, fmt.Appendf(nil, "%q", Made(made))); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := walk(t, Filter{}, Made(out.Dir+"/.git")); got != "config" || !strings.Contains(notices, "now has clone/.git,") {
+		t.Errorf(".git holds %s; notices: %s", got, notices)
 	}
 }

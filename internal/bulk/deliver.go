@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/value"
@@ -59,6 +60,9 @@ func (o Out) Deliver(ctx context.Context, t *value.Type, v value.Value) (value.V
 		done[handle] = filepath.Join(o.Dir, name)
 		return done[handle], err
 	})
+	if d.repositories != nil {
+		o.Filter.notice("warning: %s now has %s, whose hooks and settings git would run on this machine, even for a shell's prompt", o.Dir, Some(d.repositories))
+	}
 	if d.renamed != nil {
 		o.Filter.notice("nothing in %s was overwritten: %s", o.Dir, Some(d.renamed))
 	}
@@ -69,9 +73,9 @@ func (o Out) Deliver(ctx context.Context, t *value.Type, v value.Value) (value.V
 }
 
 type delivery struct {
-	root    *os.Root
-	names   Namer
-	renamed []string
+	root                  *os.Root
+	names                 Namer
+	renamed, repositories []string
 }
 
 // tree copies what h holds to top, and returns the name that top got.
@@ -100,6 +104,9 @@ func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (st
 
 // place creates e in dir, under the first free form of want. If merge, a folder that is already there will do.
 func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge bool) (string, error) {
+	// Git obeys what is in such a folder, so none that exists is added to.
+	repository := strings.EqualFold(want, ".git")
+	merge = merge && !repository
 	name, err := d.names.Place(dir, want, func(name string) error {
 		name = path.Join(dir, name)
 		err := d.create(ctx, name, e)
@@ -110,6 +117,9 @@ func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge b
 		}
 		return err
 	})
+	if err == nil && name == want && repository {
+		d.repositories = append(d.repositories, path.Join(dir, name))
+	}
 	if err == nil && name != want {
 		d.renamed = append(d.renamed, fmt.Sprintf("the new %s is %s", path.Join(dir, want), path.Join(dir, name)))
 	}

@@ -75,6 +75,7 @@ func (f Filter) locate(name string) (string, error) {
 	if within, err := filepath.Rel(dir, name); err == nil {
 		name = within
 	}
+	name = filepath.Clean(name) // as Join will: after a link, ".." would otherwise mean two places
 	root, err := os.OpenRoot(dir)
 	if err == nil {
 		defer root.Close()

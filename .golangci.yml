@@ -3,6 +3,7 @@ linters:
   default: standard
   enable:
     - bodyclose
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -12,6 +13,35 @@ linters:
     - unconvert
     - unparam
   settings:
+    # Imports point downwards.
+    depguard:
+      rules:
+        pure:
+          files: ["**/internal/{flow,seal,contract,policy,value}/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - example.com/cordon/internal/contract
+            - example.com/cordon/internal/digest
+            - example.com/cordon/internal/fault
+            - example.com/cordon/internal/policy
+            - example.com/cordon/internal/text
+            - example.com/cordon/internal/value
+          deny:
+            - {pkg: example.com/cordon, desc: what a reviewer must read stays small}
+            - {pkg: os, desc: these packages do no I/O}
+            - {pkg: net/http, desc: these packages do no I/O}
+        below-the-app:
+          files: ["**/internal/**", "!**/internal/{app,cli,mcp}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: example.com/cordon/internal/app, desc: only front ends use the app}
+            - {pkg: example.com/cordon/internal/cli, desc: it is a front end}
+            - {pkg: example.com/cordon/internal/author, desc: only the app builds bundles}
+        wasmtime:
+          files: ["$all", "!**/internal/wasm/exec/**"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/bytecodealliance/wasmtime-go, desc: only the executor links Wasmtime}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -44,7 +44,7 @@ func (s *sheet) appendCell(out []byte, t *value.Type, cell string) ([]byte, erro
 	}
 	data := []byte(word)
 	named := t.Kind == value.Enum || t.Kind == value.Variant || t.Kind == value.Result
-	if (named || t.Kind == value.List && t.Elem.Kind == value.U8) && !strings.Contains(`{["`, word[:1]) {
+	if (named || t.Kind == value.List && t.Elem.Kind == value.U8) && !strings.ContainsAny(word[:1], `{["`) {
 		data, _ = jsontext.AppendQuote(nil, caseName(t, word)) // it is valid UTF-8
 	}
 	v, err := value.Parse(t, data)

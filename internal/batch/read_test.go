@@ -53,7 +53,8 @@ const (
 
 func TestReadGivesTheSameRowsHoweverSaved(t *testing.T) {
 	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(cleanCSV, ",", "\t"))
-	rows := cleanCSV[strings.Index(cleanCSV, "\n"):]
+	_, rows, _ := strings.Cut(cleanCSV, "\n")
+	rows = "\n" + rows
 	for name, c := range map[string]struct{ input, notice string }{
 		"clean":            {input: cleanCSV},
 		"JSON Lines":       {input: "\ufeff\n" + strings.ReplaceAll(cleanJSON, "\n", "\r\n\n")},
@@ -138,7 +139,7 @@ func TestCellsAreReadByType(t *testing.T) {
 		kind(value.F64): {"12,5": "12.5", ".5": "0.5", "0,125": "0.125", "1.234,5": "1234.5", "1,234.5": "1234.5", "1.2E+3": "1200", "-inf": `"-Infinity"`,
 			"1.234": "!1234 for thousands, or 1.2340", "1,234": "!ambiguous", "1,2,3": "!not a number"},
 		kind(value.Bool):                 {"TRUE": "true", "yes": "true", "0": "false", "2": "!not a bool"},
-		kind(value.String):               {" 01 ": `" 01 "`, "": `""`, "null": `"null"`},
+		kind(value.String):               {" 01 ": `" 01 "`, "": `""`, "null": `"null"`}, //nolint:gocritic // the spaces are the point
 		of(value.Option, kind(value.U8)): {"": "null", "3": "3", "300": "!from 0 to 255"},
 		of(value.List, kind(value.U8)):   {"AQI=": `"AQI="`, "[1,2]": `"AQI="`},
 		of(value.List, kind(value.U32)):  {"[1, 2]": "[1,2]", `[1],"y":2`: "!more follows"},

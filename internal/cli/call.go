@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -123,7 +124,7 @@ func withFiles(input []byte, files []string, t value.Func) ([]byte, error) {
 		if member[len(member)-1] = ','; bytes.HasPrefix(bytes.TrimSpace(rest), []byte("}")) {
 			member = member[:len(member)-1]
 		}
-		input = append(member, rest...)
+		input = slices.Concat(member, rest)
 	}
 	return input, nil
 }

@@ -92,9 +92,9 @@ func echoSSH(listener net.Listener, config *ssh.ServerConfig) {
 			return
 		}
 		for request := range requests {
-			if request.Reply(request.Type == "exec", nil); request.Type == "exec" {
-				io.Copy(session, session)
-				session.SendRequest("exit-status", false, make([]byte, 4))
+			if _ = request.Reply(request.Type == "exec", nil); request.Type == "exec" {
+				_, _ = io.Copy(session, session)
+				_, _ = session.SendRequest("exit-status", false, make([]byte, 4))
 				session.Close()
 			}
 		}
@@ -132,8 +132,8 @@ func site(ts *testscript.TestScript, secret string) http.Handler {
 		const manifest = `{"name": "tiny", "version": "1.0.0"}` + "\n"
 		zipped := gzip.NewWriter(w)
 		files := tar.NewWriter(zipped)
-		files.WriteHeader(&tar.Header{Name: "package/package.json", Mode: 0o644, Size: int64(len(manifest))})
-		io.WriteString(files, manifest)
+		_ = files.WriteHeader(&tar.Header{Name: "package/package.json", Mode: 0o644, Size: int64(len(manifest))})
+		_, _ = io.WriteString(files, manifest)
 		files.Close()
 		zipped.Close()
 	})

@@ -68,8 +68,8 @@ func each(ctx context.Context, n *contract.Node, task Task, b *binding) (value.V
 			continue
 		}
 		group.Go(func() (err error) {
-			if running.Err() != nil {
-				return nil
+			if err := running.Err(); err != nil {
+				return err // an earlier failure, or the end of ctx, is what gets reported
 			}
 			if results[i], err = task.Call(running, args); err != nil {
 				return fmt.Errorf("element %d: %w", i, err)

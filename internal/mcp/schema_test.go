@@ -3,6 +3,7 @@ package mcp
 import (
 	"encoding/json"
 	"flag"
+	"slices"
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -61,7 +62,7 @@ func TestInputSchemaAgreesWithParse(t *testing.T) {
 			switch move := rapid.IntRange(0, 3).Draw(t, "move"); {
 			case move > 0 && json.Unmarshal(data, &array) == nil && len(array) > 0:
 				if changed = array; move == 1 {
-					changed = append(array, array[0])
+					changed = slices.Concat(array, array[:1])
 				} else {
 					array[0] = spoil(array[0])
 				}

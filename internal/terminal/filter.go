@@ -107,7 +107,7 @@ func (f *Filter) finish(out []byte) []byte {
 		return out
 	}
 	f.sequence = f.sequence[:0]
-	f.inString = len(body) == 1 && strings.Contains("]P^_Xk", body)
+	f.inString = len(body) == 1 && strings.ContainsAny(body, "]P^_Xk")
 	if drawing().MatchString(body) {
 		return append(append(out, esc), body...)
 	}

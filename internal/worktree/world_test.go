@@ -153,9 +153,9 @@ func (w *world) save(stage *Stage, changed tree, deleted ...string) Summary {
 	return summary
 }
 
-func (w *world) run(changed tree, deleted ...string) Summary {
+func (w *world) run(changed tree, deleted ...string) {
 	w.Helper()
-	return w.save(w.copy(w.dir, bulk.Filter{}), changed, deleted...)
+	w.save(w.copy(w.dir, bulk.Filter{}), changed, deleted...)
 }
 
 func (w *world) load() *Changes {

@@ -84,7 +84,7 @@ func (c converter) convert(w io.Writer, path string) error {
 	defer f.Close()
 	head := make([]byte, plain.Glance)
 	n, err := f.ReadAt(head, 0)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), c.total)

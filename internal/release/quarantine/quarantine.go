@@ -68,7 +68,7 @@ func rebuild(ctx context.Context, r io.Reader, w io.Writer) (extension string, e
 	if err != nil {
 		return "", err
 	}
-	if _, err := a.ReadByte(); err != io.EOF {
+	if _, err := a.ReadByte(); !errors.Is(err, io.EOF) {
 		return "", errMalformed
 	}
 	if err := errors.Join(ctx.Err(), out.Flush()); err != nil {

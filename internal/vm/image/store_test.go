@@ -332,7 +332,7 @@ func TestNames(t *testing.T) {
 
 func FuzzArchive(f *testing.F) {
 	f.Add(tarOf(f, `manifest.json=[{"Config":"c"}]`, "c->d", `d={"rootfs":{"diff_ids":[]}}`))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	f.Fuzz(func(_ *testing.T, data []byte) {
 		a, err := scanArchive(io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 		if err != nil {
 			return

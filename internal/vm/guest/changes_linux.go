@@ -144,8 +144,14 @@ func (c *comparison) same(w workingCopy, is, was fs.DirEntry) bool {
 		return false
 	}
 	a, errA := w.now.Open(is.Name())
+	if errA != nil {
+		return false
+	}
 	defer a.Close()
 	b, errB := w.before.Open(is.Name())
+	if errB != nil {
+		return false
+	}
 	defer b.Close()
 	for left := infoA.Size(); errA == nil && errB == nil; {
 		if left == 0 {

@@ -102,7 +102,7 @@ func (s *saver) entry(name string) error {
 	if err := unix.Lstat(from, &stat); err != nil {
 		return wrap("read", "/"+name, err)
 	}
-	m := member{name: name, mode: stat.Mode, uid: stat.Uid, gid: stat.Gid, time: int64(stat.Mtim.Sec)}
+	m := member{name: name, mode: stat.Mode, uid: stat.Uid, gid: stat.Gid, time: stat.Mtim.Sec}
 	// Tools that rebuild the system's roots copy the CA, or link to it, in /etc.
 	mayHaveCA := len(s.job.Tunnel) > 0 && strings.HasPrefix(from, "etc/") && exists(s.upper+name)
 	var err error

@@ -55,7 +55,7 @@ func walkFetchedDeb(ctx context.Context, deb *os.File, visit func(name string, c
 func walkFiles(data io.Reader, visit func(name string, content io.Reader) error) error {
 	for files := tar.NewReader(data); ; {
 		h, err := files.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil && h.Typeflag == tar.TypeReg {

@@ -19,6 +19,8 @@ const maxUnread = 16 << 20
 // A Session lends the caller's terminal to a guest. Read yields the keys, and
 // Write draws through an Interactive filter.
 type Session struct {
+	watching sync.WaitGroup
+
 	in, out *os.File
 	filter  *Filter
 	quit    func()
@@ -39,7 +41,8 @@ type Session struct {
 func Open(in, out *os.File, quit func()) *Session {
 	s := &Session{in: in, out: out, filter: Interactive(out), quit: quit, sizes: make(chan Size), done: make(chan struct{})}
 	s.typed.L = &s.mu
-	go s.watch(s.Size())
+	first := s.Size()
+	s.watching.Go(func() { s.watch(first) })
 	return s
 }
 
@@ -164,6 +167,7 @@ func (l lines) Write(p []byte) (int, error) {
 // Close gives the terminal back as it was.
 func (s *Session) Close() error {
 	close(s.done)
+	s.watching.Wait()
 	_ = s.filter.Close()
 	return s.restore()
 }

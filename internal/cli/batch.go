@@ -55,6 +55,7 @@ func (f *callFlags) callEach(ctx context.Context, a *app.App, caller *app.Caller
 func newProgress() func(step string, done, total int) {
 	var writing sync.Mutex
 	onTerminal, last := isTerminal(os.Stderr), time.Now()
+	current, began, before := "", last, 0 // the step on show, and when and where it was first seen
 	return func(step string, done, total int) {
 		if !writing.TryLock() {
 			return
@@ -62,6 +63,12 @@ func newProgress() func(step string, done, total int) {
 		go func() {
 			defer writing.Unlock()
 			line := fmt.Sprintf("cordon: step %q: %d of %d rows", step, done, total)
+			if step != current {
+				current, began, before = step, time.Now(), done
+			} else if done > before && done < total {
+				left := time.Since(began) / time.Duration(done-before) * time.Duration(total-done)
+				line += fmt.Sprintf(", about %v left", left.Round(time.Second))
+			}
 			switch {
 			case onTerminal && done < total:
 				fmt.Fprint(os.Stderr, line, "\x1b[K\r")

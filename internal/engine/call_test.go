@@ -39,6 +39,10 @@ func echo(_ context.Context, args []value.Value) (value.Value, error) { return a
 
 func fail(context.Context, []value.Value) (value.Value, error) { return nil, fault.Trap.Errorf("boom") }
 
+func failWith(err error) body {
+	return func(context.Context, []value.Value) (value.Value, error) { return nil, err }
+}
+
 func spend(ctx context.Context, d time.Duration) error {
 	sleepUntil(ctx, time.Now().Add(d))
 	return ctx.Err()
@@ -179,6 +183,8 @@ func TestALaterServiceIsCalledAtTheSameMoment(t *testing.T) {
 		"quick":           {first: echo, want: slot},
 		"slow":            {first: taking(900 * time.Millisecond), want: slot},
 		"traps":           {first: fail, cause: fault.Trap, want: slot},
+		"refused by seal": {first: failWith(fault.Seal.Errorf("drift")), cause: fault.Seal, want: slot},
+		"host error":      {first: failWith(errors.New("disk full")), cause: fault.Host, want: slot},
 		"never ends":      {first: taking(time.Hour), cause: fault.Timeout, want: slot},
 		"slow to replace": {first: taking(time.Hour), ending: 200 * time.Millisecond, cause: fault.Timeout, want: slot},
 		"skipped":         {first: echo, when: "no", want: slot},

@@ -13,7 +13,6 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
-	"example.com/cordon/internal/store"
 )
 
 // What a run leaves in its folder.
@@ -152,14 +151,15 @@ func (o *Folder) copyOut(f File, to string, perm fs.FileMode) error {
 	}
 	defer from.Close()
 	checked := o.Path(f.Name + ".checked")
-	defer os.Remove(checked)
-	err = store.Write(checked, perm, func(w *os.File) error {
-		found, err := digest.Read(io.TeeReader(io.LimitReader(from, f.Size+1), w))
-		if err == nil && found != f.Digest {
-			return errors.New("its bytes have changed since the run")
-		}
+	w, err := os.OpenFile(checked, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
 		return err
-	})
+	}
+	defer os.Remove(checked)
+	found, err := digest.Read(io.TeeReader(io.LimitReader(from, f.Size+1), w))
+	if err = errors.Join(err, w.Chmod(perm), w.Close()); err == nil && found != f.Digest {
+		err = errors.New("its bytes have changed since the run")
+	}
 	if err == nil {
 		err = os.Chtimes(checked, o.Time, o.Time)
 	}

@@ -33,7 +33,15 @@ func (a *App) Endorse(b *Bundle, answer Answer) error {
 	if answer.Terms.Screen && !slices.ContainsFunc(b.Functions, func(f *flow.Function) bool { return len(f.Exposures) == 0 }) {
 		return fault.Refused("not endorsed: every function of %s has services, and a screened call can have none", b.Contract.Name())
 	}
-	return a.trust.Endorse(b.Analysis, answer.Terms, time.Now())
+	all, _ := a.Endorsements() // only for the warning
+	wasScreened := slices.ContainsFunc(all, func(e trust.Endorsement) bool { return e.Name == b.Contract.Name() && e.Terms.Screen })
+	if err := a.trust.Endorse(b.Analysis, answer.Terms, time.Now()); err != nil {
+		return err
+	}
+	if wasScreened && !answer.Terms.Screen {
+		a.log.notice("warning: you endorsed %s with --screen before, and calls of this bundle will not be screened; to keep that, endorse it again with --screen", b.Contract.Name())
+	}
+	return nil
 }
 
 // endorsed refuses b unless it is endorsed, and says so if a pin has just done that.

@@ -91,7 +91,7 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 		if err != nil {
 			return nil, err
 		}
-		var box sandbox = &wasmSandbox{app: a, task: s.Task, binary: b.content.Blob(s.Task.Wasm), resident: i < residentSteps}
+		var box sandbox = &wasmSandbox{app: a, task: s.Task, binary: b.content.Blob(s.Task.Wasm), resident: i < residentSteps, files: hasFiles(s.Task)}
 		if s.Task.Kind == contract.VM {
 			box = &vmSandbox{Node: s.Node, host: c.host, files: b.content.Blob(s.Task.Files), typed: typed, screened: c.gate.screens()}
 		}

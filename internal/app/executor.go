@@ -20,6 +20,7 @@ type wasmSandbox struct {
 	task     contract.Task
 	binary   []byte
 	resident bool
+	files    bool // hasFiles(task), which would otherwise walk its type on every call
 
 	mu               sync.Mutex
 	pool             *client.Pool
@@ -86,7 +87,7 @@ func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certif
 	}
 	defer w.release()
 	use := client.Call{Args: j.args, Env: j.gate.Env(), HTTP: j.gate, Log: j.log}
-	if !hasFiles(w.task) {
+	if !w.files {
 		return pool.Run(ctx, use)
 	}
 	files := &bulk.Stream{Next: j.gate, Scratch: j.call.folder, Written: j.written, Limit: w.task.Limits.MaxOutput}

@@ -36,11 +36,12 @@ type step struct {
 	width   int
 	rules   []egress.Rule
 	sandbox sandbox
+	scratch bool // it may need scratch space
 	typed   bool // it is the one step of cordon run, and goes unnamed
 }
 
 func newStep(n *contract.Node, width int, s sandbox, typed bool) *step {
-	st := &step{Node: n, width: width, sandbox: s, typed: typed}
+	st := &step{Node: n, width: width, sandbox: s, typed: typed, scratch: n.Task.Kind == contract.VM || hasFiles(n.Task)}
 	for _, service := range n.Services {
 		st.rules = append(st.rules, egress.Rule{Service: service.Parsed, Methods: service.Methods, Secrets: service.Secrets})
 	}
@@ -73,7 +74,7 @@ func (s *step) begin(ctx context.Context, c *call, network *egress.Network) (*st
 	if err != nil {
 		return nil, err
 	}
-	if s.Task.Kind == contract.VM || hasFiles(s.Task) {
+	if s.scratch {
 		if err := c.openScratch(); err != nil {
 			return nil, err
 		}

@@ -25,8 +25,9 @@ demo: build
 
 include tools/jco/jco.mk tools/package.mk
 
+# Tests build and run the real programs, whose changes go test's cache cannot see: hence -count=1.
 test: jco packages
-	$(GO) test -timeout 30m $(TESTFLAGS) ./...
+	$(GO) test -count=1 -timeout 30m $(TESTFLAGS) ./...
 
 packages:
 	@tools/install-packages $(TEST_PACKAGES)
@@ -34,7 +35,7 @@ packages:
 # The slow suites have the build tag full, and names that start with TestFull.
 test-full: demo cross jco packages
 	@tools/install-packages $(FULL_PACKAGES)
-	$(GO) test -tags full -timeout 60m -run '^TestFull' ./...
+	$(GO) test -count=1 -tags full -timeout 60m -run '^TestFull' ./...
 
 lint: $(LINT)
 	for module in . bench; do (cd $$module && $(GO) vet -tags full ./... && "$(CURDIR)/$(LINT)" run --build-tags full ./...) || exit; done

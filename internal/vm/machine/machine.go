@@ -45,6 +45,9 @@ type Boot struct {
 	// taken by an earlier run, so a backend must measure the copy that it boots.
 	Kernel    File
 	Initramfs File // the agent, and the kernel's modules
+	// Loader is an EFI program that starts the kernel. Only a backend that boots
+	// through firmware has one.
+	Loader File
 }
 
 // Hardware is all that a machine has, apart from the content of its disks.

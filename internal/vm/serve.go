@@ -30,6 +30,11 @@ var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its ke
 // serve relays stdio until the guest gives its status. Whatever can block runs
 // in a goroutine of its own, so that nothing the guest does can hold this one.
 func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
+	go func() { off <- m.Wait(watching) }()
+
 	opened := context.AfterFunc(ctx, func() { conn.Close() })
 	session, err := wire.Host(conn)
 	if err == nil && r.Egress != nil {
@@ -38,16 +43,12 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	opened()
 	if err != nil {
 		conn.Close()
-		return wire.Status{}, streamError(err)
+		return wire.Status{}, explain(streamError(err), ctx.Done(), off)
 	}
 	broken, stopEgress := r.startEgress(ctx, session)
 	defer stopEgress()
 	defer session.Close()
-	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopWatching()
 
-	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
-	go func() { off <- m.Wait(watching) }()
 	go func() {
 		status, err := r.receive(session)
 		ended <- ending{status, err}
@@ -64,10 +65,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	for {
 		select {
 		case end := <-ended:
-			if errors.Is(end.err, errCut) {
-				end.err = explain(done, off)
-			}
-			return end.status, end.err
+			return end.status, explain(end.err, done, off)
 		case err := <-off:
 			if err != nil {
 				return wire.Status{}, err
@@ -144,7 +142,11 @@ func tell(session *wire.Session, kind wire.Kind, body []byte) {
 }
 
 // explain prefers the backend's account of a cut stream, such as a full disk.
-func explain(done <-chan struct{}, off <-chan error) error {
+// It leaves any other err as it is.
+func explain(err error, done <-chan struct{}, off <-chan error) error {
+	if !errors.Is(err, errCut) {
+		return err
+	}
 	select {
 	case err := <-off:
 		if err != nil {

@@ -47,6 +47,7 @@ func TestServeEnds(t *testing.T) {
 		{name: "never reads", guest: func(net.Conn) {}, want: "stopped before", after: time.Hour},
 		{name: "never answers", guest: func(c net.Conn) { _, _ = io.Copy(io.Discard, c) }, want: "did not answer", after: answerWithin},
 		{name: "hangs up", guest: func(c net.Conn) { says(output)(c); c.Close() }, want: "stopped before", after: explainWithin},
+		{name: "hangs up at once", guest: func(c net.Conn) { c.Close() }, want: "stopped before", after: explainWithin},
 		{name: "goes silent", guest: says(output), want: "deadline", after: time.Hour},
 		{name: "unknown message", guest: says(wire.AppendMessage(nil, wire.Stop, nil)), want: "unknown message"},
 		{name: "bad status", guest: says(wire.AppendMessage(nil, wire.Exit, nil)), want: "malformed exit status"},

@@ -71,7 +71,7 @@ func mutate(ctx context.Context, w io.Writer, dir string, opts options) error {
 
 	fates := make([]fate, len(pkg.mutants))
 	group, trying := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.NumCPU())
+	group.SetLimit(runtime.GOMAXPROCS(0))
 	for id, m := range pkg.mutants {
 		sampled := opts.sample == 1 || listed[m.name] == "" && uint(crc32.ChecksumIEEE([]byte(m.name)))%opts.sample == 0
 		if sampled && opts.only.MatchString(m.name) {

@@ -124,7 +124,10 @@ func (s *suite) try(ctx context.Context, id int) (fate, error) {
 	result := unreached
 	for _, t := range s.reaching[id] {
 		limited, cancel := context.WithTimeout(ctx, 10*time.Second+10*t.took)
-		output, err := s.command(limited, fmt.Sprint("MUTANT=", id), "-test.failfast", "-test.run=^"+t.name+"$").CombinedOutput()
+		var output head
+		cmd := s.command(limited, fmt.Sprint("MUTANT=", id), "-test.failfast", "-test.run=^"+t.name+"$")
+		cmd.Stdout, cmd.Stderr = &output, &output
+		err := cmd.Run()
 		late := limited.Err() != nil
 		cancel()
 		switch {
@@ -143,6 +146,14 @@ func (s *suite) try(ctx context.Context, id int) (fate, error) {
 	return result, nil
 }
 
+// A head keeps the first MiB written to it, since a mutant may print without end.
+type head []byte
+
+func (h *head) Write(p []byte) (int, error) {
+	*h = append(*h, p[:min(len(p), 1<<20-len(*h))]...)
+	return len(p), nil
+}
+
 // failure is how a test says that it failed, or Go that it crashed.
 var failure = regexp.MustCompile(`(?m)^\s*(--- FAIL|FAIL|panic: |fatal error: )`)
 
@@ -152,8 +163,8 @@ var failure = regexp.MustCompile(`(?m)^\s*(--- FAIL|FAIL|panic: |fatal error: )`
 func (s *suite) command(ctx context.Context, variable string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "bwrap", slices.Concat([]string{
 		"--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
-		"--bind", s.path("notes"), s.path("notes"), "--size", "2147483648", "--tmpfs", s.path("tmp"),
-		"prlimit", "--data=4294967296", s.path("test"),
+		"--bind", s.path("notes"), s.path("notes"), "--size", "1073741824", "--tmpfs", s.path("tmp"),
+		"prlimit", "--data=2147483648", s.path("test"),
 	}, args)...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "MUTANT=", "TMPDIR="+s.path("tmp"), variable)
 	return cmd

@@ -109,7 +109,13 @@ func TestQEMUReadsWhatWeWrite(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			raw, file := s.vhdx(t)
 			qemuImg(t, "check", "-f", "vhdx", file.Name())
-			qemuImg(t, "compare", "-f", "raw", "-F", "vhdx", raw.Name(), file.Name())
+			// qemu-img reads every zero of a VHDX, so of a large one it gets the parts near data.
+			const window = 64 * mib
+			for _, at := range append(s.data, s.size) {
+				at = max(0, at-window) &^ (sectorSize - 1)
+				part := fmt.Sprintf("driver=raw,offset=%d,size=%d,", at, min(2*window, s.size-at))
+				qemuImg(t, "compare", "--image-opts", part+"file.filename="+raw.Name(), part+"file.driver=vhdx,file.file.filename="+file.Name())
+			}
 			s.check(t, file.Name(), raw)
 		})
 	}

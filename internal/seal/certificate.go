@@ -30,6 +30,7 @@ type Line struct {
 // package's checks make one; the zero value covers nothing.
 type Certificate struct {
 	pid   int
+	vm    string // in place of a process, the id that Hyper-V gave it
 	lines []Line
 }
 
@@ -43,6 +44,9 @@ func (c *Certificate) Lines() []Line {
 
 // Covers reports whether c was made for the sandbox with this process ID.
 func (c *Certificate) Covers(pid int) bool { return c != nil && c.pid != 0 && c.pid == pid }
+
+// CoversVM reports whether c was made for the Hyper-V machine with this id.
+func (c *Certificate) CoversVM(id string) bool { return c != nil && c.vm != "" && c.vm == id }
 
 // An audit collects the claims that hold, and every drift from the plan.
 type audit struct {

@@ -35,5 +35,5 @@ func Component(c *Confinement, plan CodePlan, found CodeEvidence, want Export, l
 	if err := a.err(); err != nil {
 		return nil, err
 	}
-	return &Certificate{pid, a.lines}, nil
+	return &Certificate{pid: pid, lines: a.lines}, nil
 }

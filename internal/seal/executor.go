@@ -69,7 +69,7 @@ func Executor(plan ExecutorPlan, found ExecutorEvidence) (*Confinement, error) {
 	if err := a.err(); err != nil {
 		return nil, err
 	}
-	return &Confinement{Certificate{found.PID, a.lines}}, nil
+	return &Confinement{Certificate{pid: found.PID, lines: a.lines}}, nil
 }
 
 func (a *audit) process(plan ExecutorPlan, found ExecutorEvidence) {
@@ -141,7 +141,7 @@ func Program(c *Confinement, plan CodePlan, found CodeEvidence) (*Certificate, e
 	if err := a.err(); err != nil {
 		return nil, err
 	}
-	return &Certificate{pid, a.lines}, nil
+	return &Certificate{pid: pid, lines: a.lines}, nil
 }
 
 // code starts the audit of a loaded task, and returns its executor's process ID.

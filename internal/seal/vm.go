@@ -81,7 +81,7 @@ func QEMU(plan QEMUPlan, found QEMUEvidence) (*Certificate, error) {
 	if err := a.err(); err != nil {
 		return nil, err
 	}
-	return &Certificate{found.PID, a.lines}, nil
+	return &Certificate{pid: found.PID, lines: a.lines}, nil
 }
 
 // QEMUFloor returns an error for a version of QEMU that is too old.

@@ -60,21 +60,31 @@ func (r *run) do(ctx context.Context, plan machine.Plan) error {
 	}
 	disks.discard(disks.out)
 
-	if r.stream && r.Linger > 0 {
-		// What the command made is kept, however late the context ends.
-		ctx = context.WithoutCancel(ctx)
-	}
-	if status.Failure == "" && (!r.stream || r.OutDir != "" || r.WorkOut != "" || r.SaveRoot != nil) {
-		if status, err = r.extract(ctx, disks, status); err != nil {
+	if r.readsOutput(status) {
+		if status, err = r.extract(r.collecting(ctx), disks, status); err != nil {
 			return err
 		}
 	}
 	return r.conclude(status)
 }
 
+// readsOutput reports whether anything is wanted of the output disk.
+func (r *run) readsOutput(status wire.Status) bool {
+	return status.Failure == "" && (!r.stream || r.OutDir != "" || r.WorkOut != "" || r.SaveRoot != nil)
+}
+
+// collecting returns the context in which output is read. With Linger, what
+// the command made is kept, however late ctx ends.
+func (r *run) collecting(ctx context.Context) context.Context {
+	if r.stream && r.Linger > 0 {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
 // runMachine takes a machine from its creation to its destruction. It has a
 // status only if there is a stream.
-func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (_ wire.Status, err error) {
+func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (status wire.Status, err error) {
 	m, err := plan.Create(ctx, disks.machineDir(), disks.all)
 	if err != nil {
 		return wire.Status{}, err
@@ -97,9 +107,14 @@ func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (
 		}
 		return wire.Status{}, errors.New("the job and the plan disagree on whether the machine has a stream")
 	case conn == nil:
-		return wire.Status{}, m.Wait(ctx)
+		err = m.Wait(ctx)
+	default:
+		status, err = r.serve(ctx, m, conn)
 	}
-	return r.serve(ctx, m, conn)
+	if copier, ok := m.(machine.Copier); ok && err == nil && r.readsOutput(status) {
+		err = copier.CopyOut(r.collecting(ctx))
+	}
+	return status, err
 }
 
 // maxAttempts is the most bytes of notes that a sinkhole can have.

@@ -61,6 +61,9 @@ type Hardware struct {
 	Boot      Boot
 	// AllowEmulation lets tiers 2 and 3 run without a hardware hypervisor.
 	AllowEmulation bool
+	// AllowUnmeasured lets a machine with no stream run where the host cannot
+	// show that it has no other live channel.
+	AllowUnmeasured bool
 }
 
 // A Backend is a hypervisor. It is safe for concurrent use.
@@ -87,12 +90,20 @@ type Machine interface {
 	// Start runs the machine, given the certificate that Measure made for it.
 	// It returns the one stream to the guest, or nil if the hardware has none.
 	Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error)
-	// Wait returns once the machine is off, with its writes in the files given
-	// to Create, or when ctx ends. It says if the host's disk filled up.
+	// Wait returns once the machine is off, or when ctx ends. It says if the
+	// host's disk filled up.
 	Wait(ctx context.Context) error
 	// Destroy kills the machine if it is running, and removes all that Create
 	// made. It returns only once nothing can write to the disks. It may be repeated.
 	Destroy() error
+}
+
+// A Copier is a Machine that runs on copies of its disks. Any other writes to
+// the very files given to Create.
+type Copier interface {
+	// CopyOut turns the machine off, and copies what it wrote on Out to the file
+	// given to Create. It comes before Destroy, and at most once.
+	CopyOut(ctx context.Context) error
 }
 
 // A Check is one line of cordon doctor.

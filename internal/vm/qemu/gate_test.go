@@ -21,6 +21,7 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/vm/machine"
 )
 
 var record = flag.Bool("record", false, "rewrite the evidence that package seal's tests read")
@@ -189,7 +190,7 @@ func TestGatePasses(t *testing.T) {
 	passes(t, created(t, p, blankDisks(t, p)), "restored")
 
 	hw := hardware(t, true)
-	hw.CPUs, hw.DataDisks, hw.Memory = 3, maxDataDisks, 300*mebibyte+1
+	hw.CPUs, hw.DataDisks, hw.Memory = 3, machine.MaxDataDisks, 300*mebibyte+1
 	p = must(New(Config{Pin: must(hashFile(p.qemu.path))(t)}).draft(hw))(t)
 	must(created(t, p, blankDisks(t, p)).Measure(bounded(t)))(t)
 }

@@ -53,7 +53,7 @@ func (p *plan) board() []string {
 		"-machine", "microvm,pic=off,pit=off,rtc=on,isa-serial=off,pcie=off,usb=off", "-accel", accel, "-cpu", cpu,
 		"-smp", fmt.Sprint(p.hardware.CPUs), "-m", fmt.Sprintf("%dM", p.hardware.Memory/mebibyte),
 	}
-	for _, d := range p.slots() {
+	for _, d := range p.hardware.Slots() {
 		// A failure of the host's disk stops the machine. Writing to an input is only the guest's error.
 		onWriteError := "report"
 		if d.Writable {

@@ -10,19 +10,11 @@ import (
 	"sync"
 
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/seal"
-	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/vm/machine"
 )
 
-const (
-	mebibyte     = 1 << 20
-	minMemory    = 128 * mebibyte
-	maxMemory    = 1 << 40
-	maxCPUs      = 255
-	maxDataDisks = 18 // microvm has 24 sockets; the stream and five disks take the rest
-)
+const mebibyte = 1 << 20
 
 // A Backend is QEMU on this host.
 type Backend struct {
@@ -69,18 +61,8 @@ func (b *Backend) Plan(ctx context.Context, hardware machine.Hardware) (machine.
 
 // draft returns a plan for cold boots under emulation.
 func (b *Backend) draft(hw machine.Hardware) (p *plan, err error) {
-	if err := hw.Tier.Allows(policy.Wants{Stream: hw.Stream}); err != nil {
-		return nil, fault.Refused("%w", err)
-	}
-	switch {
-	case hw.Memory < minMemory || hw.Memory > maxMemory:
-		return nil, fault.Invalid("a VM needs from %s to %s of memory, not %s", text.Size(minMemory), text.Size(maxMemory), text.Size(hw.Memory))
-	case hw.CPUs < 1 || hw.CPUs > maxCPUs:
-		return nil, fault.Invalid("a VM needs from 1 to %d CPUs, not %d", maxCPUs, hw.CPUs)
-	case hw.DataDisks < 0 || hw.DataDisks > maxDataDisks:
-		return nil, fault.Invalid("a VM takes up to %d data disks, not %d: merge some", maxDataDisks, hw.DataDisks)
-	case hw.Boot.Kernel.File == nil || hw.Boot.Initramfs.File == nil:
-		return nil, errors.New("a VM needs a kernel and an initramfs")
+	if err := hw.Check(); err != nil {
+		return nil, err
 	}
 	hw.Memory = (hw.Memory + mebibyte - 1) / mebibyte * mebibyte
 	p = &plan{config: b.config, hardware: hw}
@@ -106,29 +88,10 @@ func (p *plan) expected() seal.QEMUPlan {
 	}
 }
 
-// slots returns the disks that a machine must be given, without their files.
-func (p *plan) slots() []machine.Disk {
-	disks := []machine.Disk{
-		{Name: machine.Job}, {Name: machine.Root}, {Name: machine.In},
-		{Name: machine.Scratch, Writable: true}, {Name: machine.Out, Writable: true},
-	}
-	for i := range p.hardware.DataDisks {
-		disks = append(disks, machine.Disk{Name: fmt.Sprint(machine.Data, i)})
-	}
-	return disks
-}
-
 // Create needs no scratch space: all that QEMU gets is descriptors.
 func (p *plan) Create(ctx context.Context, _ string, disks []machine.Disk) (machine.Machine, error) {
-	slots := p.slots()
-	if len(disks) != len(slots) {
-		return nil, fmt.Errorf("the VM was planned with %d disks, not %d", len(slots), len(disks))
-	}
-	for i, slot := range slots {
-		if d := disks[i]; d.Name != slot.Name || d.Writable != slot.Writable || d.File.File == nil {
-			return nil, fault.Seal.Errorf("%w", fault.Refused("disk %d must be an open file named %q (writable: %t), but is %q (writable: %t)",
-				i, slot.Name, slot.Writable, d.Name, d.Writable))
-		}
+	if err := p.hardware.CheckDisks(disks); err != nil {
+		return nil, err
 	}
 	m, err := p.create(ctx, disks, p.template)
 	if err != nil {

@@ -80,7 +80,7 @@ func blankFile(tb testing.TB, path string) machine.File {
 }
 
 func blankDisks(tb testing.TB, p *plan) []machine.Disk {
-	disks, dir := p.slots(), tb.TempDir()
+	disks, dir := p.hardware.Slots(), tb.TempDir()
 	for i, d := range disks {
 		disks[i].File = blankFile(tb, filepath.Join(dir, d.Name))
 	}

@@ -100,7 +100,7 @@ func (p *plan) bootBlank(ctx context.Context) (*vm, error) {
 	if _, err := p.qemu.version(ctx); err != nil {
 		return nil, err
 	}
-	disks := p.slots()
+	disks := p.hardware.Slots()
 	for i := range disks {
 		fd, err := unix.MemfdCreate("blank", unix.MFD_CLOEXEC)
 		if err != nil {

@@ -82,3 +82,27 @@ func (t *taskLog) close() {
 	}
 	t.closed = true
 }
+
+// A capped keeps the first few megabytes that are written to it, from any goroutine.
+type capped struct {
+	mu   sync.Mutex
+	data []byte
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	const most = 4 << 20
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if room := most - len(c.data); len(p) <= room {
+		c.data = append(c.data, p...)
+	} else if room >= 0 {
+		c.data = append(append(c.data, p[:room]...), "\n[the rest is dropped]\n"...)
+	}
+	return len(p), nil
+}
+
+func (c *capped) bytes() []byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.data
+}

@@ -48,11 +48,12 @@ var ErrTimedOut = errors.New("timed out")
 // names and folders, and what became of them.
 type command struct {
 	RunOptions
-	names map[string]string // under /in, by parameter
-	stage *worktree.Stage
-	root  *os.File // gets the root's tar, for SaveImage
+	names   map[string]string // under /in, by parameter
+	stage   *worktree.Stage
+	workOut string   // gets what the guest changed in stage
+	root    *os.File // gets the root's tar, for SaveImage
 
-	job  vm.Job
+	job  vm.Job // as it was run
 	done vm.Result
 	err  error
 }
@@ -117,10 +118,9 @@ func (cmd *command) prepare(ctx context.Context, c *call) error {
 		if cmd.root, err = os.Create(filepath.Join(dir, "root.tar")); err != nil {
 			return err
 		}
-		cmd.job.SaveRoot = cmd.root
 	}
 	if cmd.Work != "" {
-		if cmd.job.WorkOut, err = c.folder(); err != nil {
+		if cmd.workOut, err = c.folder(); err != nil {
 			return err
 		}
 		cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work"))
@@ -134,7 +134,10 @@ const linger = time.Minute
 // customize adds the command's part to the job of its step.
 func (cmd *command) customize(job *vm.Job) {
 	job.Stdin, job.Stdout, job.Stderr, job.Terminal = cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.Terminal
-	job.Env, job.WorkOut, job.SaveRoot = append(job.Env, cmd.Env...), cmd.job.WorkOut, cmd.job.SaveRoot
+	job.Env, job.WorkOut = append(job.Env, cmd.Env...), cmd.workOut
+	if cmd.root != nil {
+		job.SaveRoot = cmd.root
+	}
 	if cmd.stage != nil {
 		job.Work, job.Dir = bulk.Made(cmd.stage.Dir), ""
 	}
@@ -148,7 +151,7 @@ func (cmd *command) customize(job *vm.Job) {
 // failing does not lose the others.
 func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
 	if cmd.stage != nil {
-		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.job.WorkOut, cmd.done.Deleted, c.log.notice)
+		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
 		if err = problem; err == nil && !summary.Empty() {
 			c.log.notice("%v", summary)
 			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)

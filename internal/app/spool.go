@@ -46,3 +46,10 @@ func (s *spool) flush() {
 	s.mu.Unlock()
 	<-last
 }
+
+// flush waits for the lines of a spooled logger.
+func (l *logger) flush() {
+	if s, ok := l.w.(*spool); ok {
+		s.flush()
+	}
+}

@@ -3,13 +3,10 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -18,7 +15,6 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/seal"
-	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 	"example.com/cordon/internal/vm"
 	"example.com/cordon/internal/vm/disk"
@@ -93,49 +89,6 @@ func (s *vmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certific
 	return result, done.Certificate, nil
 }
 
-// charge counts one run against the step's max-output, which all elements of an
-// each share. It costs what it left in out or, if that is more, what its result
-// names: through links and nested folders, one file can be named many times.
-func (s *vmSandbox) charge(ctx context.Context, written *atomic.Int64, out string, result value.Value) error {
-	sizes := map[bulk.Handle]int64{}
-	measure := func(h bulk.Handle) (added int64, err error) {
-		if _, known := sizes[h]; known {
-			return 0, nil
-		}
-		err = bulk.Filter{}.Walk(ctx, h, func(e bulk.Entry) error {
-			added += e.Size
-			return ctx.Err()
-		})
-		sizes[h] = added
-		return added, err
-	}
-	var named int64
-	_, err := bulk.Rename(ctx, s.Task.Type.Result, result, func(_ value.Kind, _, handle string) (string, error) {
-		added, err := measure(bulk.Handle(handle))
-		named += added
-		return "", err
-	})
-	if err == nil {
-		_, err = measure(bulk.Made(out))
-	}
-	if most := s.Task.Limits.MaxOutput; err == nil && written.Add(max(named, sizes[bulk.Made(out)])) > most {
-		return fault.Cap.Errorf("its files passed max-output of %s", text.Size(most))
-	}
-	return err
-}
-
-// exitError says why a command failed, as far as its guest knows.
-func exitError(done vm.Result) error {
-	switch {
-	case done.OutOfMemory:
-		return fault.Memory.Errorf("its command ran out of memory, and exited with status %d", done.Exit)
-	case done.DiskFull:
-		return fault.Cap.Errorf("its command filled its disk, and exited with status %d", done.Exit)
-	default:
-		return fault.Exit.Errorf("its command exited with status %d", done.Exit)
-	}
-}
-
 func (s *vmSandbox) job(ctx context.Context, j job) (vm.Job, error) {
 	root, err := j.call.root(ctx, s.Task.ImageDigest())
 	if err != nil {
@@ -195,50 +148,4 @@ func (s *vmSandbox) addArguments(ctx context.Context, work *vm.Job, j job) error
 		work.Inputs = append(work.Inputs, disk.Source{At: "in/args.json", Data: args})
 	}
 	return err
-}
-
-// result reads what the task left in out, whose links all stay inside it.
-func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error) {
-	t := s.Task.Type.Result
-	if t == nil {
-		return value.Null, nil
-	}
-	data := []byte(`"/out"`)
-	if t.Kind != value.Dir {
-		file, err := inOutput(out, value.File, "result.json")
-		if err != nil {
-			return nil, errors.New("the task did not write it")
-		}
-		f, err := os.Open(file)
-		if err != nil {
-			return nil, err
-		}
-		defer f.Close()
-		if data, err = text.Read("it", f, value.MaxSize); err != nil {
-			return nil, err
-		}
-	}
-	return value.Parser{Bulk: func(kind value.Kind, _, name string) (string, error) {
-		found, err := inOutput(out, kind, name)
-		return string(bulk.Made(found)), err
-	}}.Parse(ctx, t, data)
-}
-
-// inOutput finds on the host the file or dir that a guest names under /out.
-func inOutput(out string, kind value.Kind, name string) (string, error) {
-	missing := fmt.Errorf("%.100q is not a %s under /out", name, kind)
-	if !path.IsAbs(name) {
-		name = "/out/" + name
-	}
-	within, ok := strings.CutPrefix(path.Clean(name)+"/", "/out/")
-	root, err := os.OpenRoot(out)
-	if !ok || err != nil {
-		return "", missing
-	}
-	defer root.Close()
-	within = path.Clean(within)
-	if info, err := root.Stat(within); err != nil || info.IsDir() != (kind == value.Dir) {
-		return "", missing
-	}
-	return filepath.Join(out, within), nil
 }

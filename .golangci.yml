@@ -30,12 +30,36 @@ linters:
             - {pkg: example.com/cordon, desc: what a reviewer must read stays small}
             - {pkg: os, desc: these packages do no I/O}
             - {pkg: net/http, desc: these packages do no I/O}
+        plumbing:
+          files: ["**/internal/{digest,fault,store,terminal,text}/*.go", "!$test"]
+          list-mode: lax
+          allow:
+            - example.com/cordon/internal/digest
+            - example.com/cordon/internal/fault
+            - example.com/cordon/internal/text
+          deny:
+            - {pkg: example.com/cordon, desc: everything else stands on these packages}
+        sandboxes:
+          files: ["**/internal/{vm,wasm}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: example.com/cordon/internal/engine, desc: a sandbox runs one task and knows no schedule}
+            - {pkg: example.com/cordon/internal/flow, desc: a sandbox runs one task and knows no exposure}
+            - {pkg: example.com/cordon/internal/release, desc: a sandbox has no say in what comes out}
+            - {pkg: example.com/cordon/internal/trust, desc: a sandbox has no say in what is endorsed}
+        deciders:
+          files: ["**/internal/{egress,engine,release,trust}/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: example.com/cordon/internal/vm, desc: one decision serves every kind of sandbox}
+            - {pkg: example.com/cordon/internal/wasm, desc: one decision serves every kind of sandbox}
         below-the-app:
           files: ["**/internal/**", "!**/internal/{app,cli,mcp}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: example.com/cordon/internal/app, desc: only front ends use the app}
             - {pkg: example.com/cordon/internal/cli, desc: it is a front end}
+            - {pkg: example.com/cordon/internal/mcp, desc: it is a front end}
             - {pkg: example.com/cordon/internal/author, desc: only the app builds bundles}
         wasmtime:
           files: ["$all", "!**/internal/wasm/exec/**"]

@@ -2,6 +2,7 @@ package release
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
 )
 
@@ -47,6 +49,7 @@ func TestHeldNeverCoerced(t *testing.T) {
 	for name, c := range map[string]struct{ line, want string }{
 		"sound":              {safe(a), "ab"},
 		"CRLF":               {with("\n", "\r\n"), "ab"},
+		"as long as may be":  {with("{", "{"+strings.Repeat(" ", maxVerdictLine-len(safe(a)))), "ab"},
 		"unknown key":        {with("{", `{"note":"x",`), "b"},
 		"key in capitals":    {with("verdict", "Verdict"), "b"},
 		"repeated key":       {with("{", `{"verdict":"HELD",`), "b"},
@@ -71,13 +74,70 @@ func TestHeldNeverCoerced(t *testing.T) {
 		// These could be about any file.
 		"bad name":     {with(`"a"`, `"../a"`), ""},
 		"unknown name": {with(`"a"`, `"c"`), ""},
-		"two names":    {with("{", `{"name":"b",`), ""},
+		"two names":    {with("}", `,"name":"b"}`), ""},
 		"cut short":    {safe(a)[:30] + "\n", ""},
 		"two objects":  {with("}", "}{}"), ""},
 		"too long":     {with("{", "{"+strings.Repeat(" ", maxVerdictLine)), ""},
 	} {
 		if got := passed(t, Decide(screened, []File{a, b}, []byte(c.line+safe(b)))); got != c.want {
 			t.Errorf("%s: released %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTheReasonForHolding(t *testing.T) {
+	a := file("a", "one")
+	const offSchema = "OFF_SCHEMA: line 1 of the verdicts: "
+	for _, c := range []struct{ old, changed, want string }{
+		{a.Digest.Hex(), "abc", offSchema + "sha256 is not 64 lower-case hex digits"},
+		{"SAFE", "FINE", offSchema + "verdict has an unknown value"},
+		{"NONE", "OTHER", offSchema + "error_code has an unknown value"},
+		{"[]", `["clean"]`, offSchema + "flags has an unknown or repeated value"},
+		{"[]", `["ssn","ssn"]`, offSchema + "flags has an unknown or repeated value"},
+		{"[]", `["ssn","pii"]`, "the screen flagged it: ssn, pii"},
+	} {
+		line := strings.Replace(safe(a), c.old, c.changed, 1)
+		if got := Decide(screened, []File{a}, []byte(line))[0].Held; got != c.want {
+			t.Errorf("%s: held because %q, want %q", c.changed, got, c.want)
+		}
+	}
+}
+
+func TestALineThatNamesNoFile(t *testing.T) {
+	for line, want := range map[string]string{
+		`["name","a"]`:    "it is not one JSON object",
+		`{"name":"../a"}`: "it does not have one valid name",
+	} {
+		if v, err := parseVerdict([]byte(line)); v.Name != "" || fmt.Sprint(err) != want {
+			t.Errorf("%s: got %q, %v", line, v.Name, err)
+		}
+	}
+}
+
+func TestWhatIsHeldStaysHeld(t *testing.T) {
+	a := file("a", "one")
+	a.Held = "earlier"
+	if got := Decide(screened, []File{a}, []byte(safe(a)))[0]; got != a {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestACopyIsNotCountedAgainstTheCapOnFiles(t *testing.T) {
+	p, files := screened, []File{file("a", "same"), file("b", "same")}
+	p.Caps.Files = 1
+	if got := passed(t, Decide(p, files, []byte(safe(files...)))); got != "ab" {
+		t.Errorf("released %q", got)
+	}
+}
+
+func TestTheRangeOfCaps(t *testing.T) {
+	most := Caps{1 << 30, MaxExamined, 100_000}
+	if got, err := most.OrDefault(); got != most {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for _, c := range []Caps{{Bytes: -1}, {Files: -1}, {Runs: -1}, {Bytes: most.Bytes + 1}, {Files: most.Files + 1}, {Runs: most.Runs + 1}} {
+		if got, err := c.OrDefault(); got != (Caps{}) || !errors.Is(err, fault.ErrInvalid) {
+			t.Errorf("%+v: got %+v, %v", c, got, err)
 		}
 	}
 }
@@ -96,6 +156,7 @@ func TestPolicy(t *testing.T) {
 		"unconfirmed":  {func(p *Policy) { p.Confirmed = false }, both, ""},
 		"at the cap":   {func(p *Policy) { p.Caps.Bytes = 4 }, both, "ab"},
 		"past the cap": {func(p *Policy) { p.Caps.Bytes = 3 }, safe(rebuilt), "b"},
+		"never shown":  {func(p *Policy) { p.Caps.Bytes = 3 }, both, ""},
 		"quarantine":   {func(p *Policy) { *p = Policy{Quarantine: true, Confirmed: true} }, "", "b"},
 		"both gates":   {func(p *Policy) { p.Quarantine = true }, safe(rebuilt), "b"},
 		"both, silent": {func(p *Policy) { p.Quarantine = true }, "", ""},

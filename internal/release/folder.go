@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -57,14 +58,10 @@ type Folder struct {
 func CheckFree(dir string) error {
 	for _, name := range []string{HeldDir, ReleasedDir, reportFile, byHandDir} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return errTaken(dir, name)
+			return fault.Invalid("%s is already there, and runs are never mixed or overwritten: give --out a new folder", filepath.Join(dir, name))
 		}
 	}
 	return nil
-}
-
-func errTaken(dir, name string) error {
-	return fault.Invalid("%s is already there, and runs are never mixed or overwritten: give --out a new folder", filepath.Join(dir, name))
 }
 
 // Claim takes the folder dir for a run that has yet to start. Of two runs, one gets it.
@@ -72,10 +69,8 @@ func Claim(dir, runID string, now time.Time) (*Folder, error) {
 	if err := CheckFree(dir); err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(filepath.Join(dir, HeldDir), 0o700); errors.Is(err, fs.ErrExist) {
-		return nil, errTaken(dir, HeldDir)
-	} else if err != nil {
-		return nil, fault.Invalid("cannot write to the output folder: %w", err)
+	if err := os.Mkdir(filepath.Join(dir, HeldDir), 0o700); err != nil { // another run may just have made it
+		return nil, cmp.Or(CheckFree(dir), fault.Invalid("cannot write to the output folder: %w", err))
 	}
 	return &Folder{dir, Audit{Version: version, RunID: runID, Time: now.UTC().Truncate(time.Second), Files: []File{}}}, nil
 }

@@ -86,6 +86,87 @@ func TestPublishThenReleaseByHand(t *testing.T) {
 	}
 }
 
+// fails requires an error that says want.
+func fails(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
+func TestClaim(t *testing.T) {
+	for _, name := range []string{HeldDir, ReleasedDir, reportFile, byHandDir} {
+		dir := t.TempDir()
+		must(0, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
+		_, err := Claim(dir, "run-1", now)
+		fails(t, err, name+" is already there")
+	}
+	dir := t.TempDir()
+	_, err := Claim(filepath.Join(dir, "missing"), "run-1", now)
+	fails(t, err, "cannot write to the output folder")
+
+	var group sync.WaitGroup
+	var winners atomic.Int64
+	for range 10 {
+		group.Go(func() {
+			if _, err := Claim(dir, "run-1", now); err != nil {
+				fails(t, err, "held is already there")
+			} else {
+				winners.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	if winners.Load() != 1 {
+		t.Errorf("%d runs got the folder", winners.Load())
+	}
+}
+
+func TestHoldKeepsAWholeNewFileOrNone(t *testing.T) {
+	o := holding(t.TempDir())
+	half := func(w io.Writer) error {
+		must(io.WriteString(w, "half"))
+		return io.ErrUnexpectedEOF
+	}
+	if _, err := o.Hold("a", half); !errors.Is(err, io.ErrUnexpectedEOF) || len(o.Files)+len(must(os.ReadDir(o.Path("")))) != 0 {
+		t.Errorf("holds %v: %v", o.Files, err)
+	}
+	must(0, os.WriteFile(o.Path("000001"), []byte("there"), 0o600))
+	if _, err := o.Hold("a", half); !errors.Is(err, os.ErrExist) || string(must(os.ReadFile(o.Path("000001")))) != "there" {
+		t.Errorf("overwrote a file: %v", err)
+	}
+}
+
+func TestAFailedPublishLosesNothing(t *testing.T) {
+	for want, spoil := range map[string]func(*Folder){
+		ReleasedDir: func(o *Folder) { must(0, os.Mkdir(filepath.Join(o.Dir, ReleasedDir), 0o700)) },
+		reportFile:  func(o *Folder) { must(0, os.Mkdir(filepath.Join(o.Dir, reportFile), 0o700)) },
+		"year":      func(o *Folder) { o.Time = now.AddDate(10_000, 0, 0) },
+	} {
+		o := holding(t.TempDir(), "clean")
+		spoil(o)
+		_, err := o.Publish(screened, []byte(safe(o.Files...)))
+		fails(t, err, want)
+		if _, err := os.Stat(o.Path("000001")); err != nil {
+			t.Errorf("%s: %v", want, err)
+		}
+	}
+}
+
+func TestAFileThatCannotBeCopiedIsHeld(t *testing.T) {
+	o := holding(t.TempDir(), "gone", "unreadable", "blocked")
+	must(0, errors.Join(os.Remove(o.Path("000001")), os.Remove(o.Path("000002")),
+		os.Mkdir(o.Path("000002"), 0o700), os.Mkdir(o.Path("000003.checked"), 0o700)))
+	if released := must(o.Publish(screened, []byte(safe(o.Files...)))); len(released) != 0 {
+		t.Errorf("released %v", released)
+	}
+	for i, want := range []string{"open " + o.Path("000001"), "read " + o.Path("000002"), "open " + o.Path("000003.checked")} {
+		if !strings.Contains(o.Files[i].Held, want) {
+			t.Errorf("held because %q, want %q", o.Files[i].Held, want)
+		}
+	}
+}
+
 func TestTenRunsAtOnceReleaseFive(t *testing.T) {
 	var group sync.WaitGroup
 	var released atomic.Int64
@@ -130,7 +211,8 @@ func TestAnUnusableLedgerDenies(t *testing.T) {
 	sound := must(os.ReadFile("testdata/ledger.json"))
 	with := func(old, changed string) string { return strings.Replace(string(sound), old, changed, 1) }
 	for _, content := range []string{"", "{}", "null", string(sound[:40]), with(`"a": 1`, `"a": -1`), with(`"a": 1`, `"a": 5, "a": 1`),
-		with(`"version": 1`, `"version": 2`), with("2026-01-03", "0"), with("runs", "ran")} {
+		with(`"version": 1`, `"version": 2`), with("2026-01-03", "0"), with("runs", "ran"),
+		with(`"version": 1`, `"version": 0`), with("{\n    \"a\": 1\n  }", "null")} {
 		home := t.TempDir()
 		must(0, os.WriteFile(filepath.Join(home, "ledger.json"), []byte(content), 0o600))
 		denies(content, home)
@@ -142,4 +224,15 @@ func TestAnUnusableLedgerDenies(t *testing.T) {
 	must(0, os.WriteFile(filepath.Join(unwritable, "target"), sound, 0o600))
 	must(0, os.Symlink("target", filepath.Join(unwritable, "ledger.json")))
 	denies("unwritable", unwritable)
+	unlockable := t.TempDir()
+	must(0, os.Symlink("missing/lock", filepath.Join(unlockable, "ledger.json.lock")))
+	denies("unlockable", unlockable)
+}
+
+func TestABadLabelIsRefused(t *testing.T) {
+	for _, label := range []string{"", "a b", "\xff", strings.Repeat("a", 41)} {
+		if n, err := Debit(t.TempDir(), label, 5, now); n != 0 || !errors.Is(err, fault.ErrInvalid) {
+			t.Errorf("%q: run %d, %v", label, n, err)
+		}
+	}
 }

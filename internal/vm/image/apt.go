@@ -21,6 +21,8 @@ type apt struct {
 	options []string
 }
 
+var errNoApt = errors.New("this system has no apt-get")
+
 // fetch downloads the package that choose names, and hands it to use.
 func (s *Store) fetch(ctx context.Context, what string, choose func(context.Context, apt) (string, error), use func(*os.File) error) error {
 	return s.fetchAll(ctx, what, func(ctx context.Context, a apt) ([]string, error) {
@@ -39,7 +41,7 @@ func (s *Store) fetch(ctx context.Context, what string, choose func(context.Cont
 // fetchAll downloads the packages that choose names, and hands use their paths, in a scratch folder.
 func (s *Store) fetchAll(ctx context.Context, what string, choose func(context.Context, apt) ([]string, error), use func(debs []string) error) error {
 	if _, err := exec.LookPath("apt-get"); err != nil {
-		return fmt.Errorf("cannot fetch %s: this system has no apt-get; give a kernel with --kernel, and an image with --image", what)
+		return fmt.Errorf("cannot fetch %s: %w", what, errNoApt)
 	}
 	scratch, err := s.scratch()
 	if err != nil {

@@ -21,28 +21,31 @@ import (
 	"example.com/cordon/internal/vm/machine"
 )
 
-// A kit is what Cordon keeps of a kernel package.
-type kit struct {
+// A linux is what Cordon keeps of a kernel package.
+type linux struct {
 	Image   []byte // as shipped, which firmware can start too
 	Modules []module
 }
 
-// errNewKit means that a kit was fetched again, and is not the one fetched before.
-var errNewKit = errors.New("the kernel package changed while it was in use; try again")
+// errNewKernel means that a kernel was fetched again, and is not the one fetched before.
+var errNewKernel = errors.New("the kernel package changed while it was in use; try again")
 
 // Boot returns the kernel, and an initramfs with the agent at agentPath as its
 // init. The kernel is the distribution's, fetched on first use, unless
 // kernelPath names a kernel image or a Debian package. The caller closes both files.
 func (s *Store) Boot(ctx context.Context, agentPath, kernelPath string) (machine.Boot, error) {
 	boot, err := s.boot(ctx, agentPath, kernelPath)
-	if errors.Is(err, errNewKit) {
+	if errors.Is(err, errNewKernel) {
 		return s.boot(ctx, agentPath, kernelPath)
+	}
+	if errors.Is(err, errNoApt) {
+		err = fmt.Errorf("%w; give a kernel with --kernel, and an image with --image", err)
 	}
 	return boot, err
 }
 
 func (s *Store) boot(ctx context.Context, agentPath, kernelPath string) (machine.Boot, error) {
-	source, load, err := s.kit(ctx, kernelPath)
+	source, load, err := s.linux(ctx, kernelPath)
 	if err != nil {
 		return machine.Boot{}, err
 	}
@@ -61,7 +64,7 @@ func (s *Store) boot(ctx context.Context, agentPath, kernelPath string) (machine
 
 // kernel hashes the cached kernel only when its size or time is new. A restored
 // machine never reads it, and the gate hashes the copy that a cold one boots.
-func (s *Store) kernel(source digest.Digest, load func() (*kit, error)) (machine.File, error) {
+func (s *Store) kernel(source digest.Digest, load func() (*linux, error)) (machine.File, error) {
 	cache, slot := s.config.Cache, key(source)
 	var verified machine.File
 	verify := func(note io.Writer) error {
@@ -102,7 +105,7 @@ func (s *Store) kernel(source digest.Digest, load func() (*kit, error)) (machine
 
 func fileOf(e *store.Entry) machine.File { return machine.File{File: e.File, Digest: e.Digest} }
 
-func (s *Store) initramfs(agentPath string, source digest.Digest, load func() (*kit, error)) (*store.Entry, error) {
+func (s *Store) initramfs(agentPath string, source digest.Digest, load func() (*linux, error)) (*store.Entry, error) {
 	agent, err := os.ReadFile(agentPath)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the guest agent: %w; install cordon-guest beside cordon", err)
@@ -116,23 +119,17 @@ func (s *Store) initramfs(agentPath string, source digest.Digest, load func() (*
 	})
 }
 
-// kit returns a digest that names the kit, and the function that loads it,
+// linux returns a digest that names the microvm's kernel, and the function that loads it,
 // which a warm start never calls.
-func (s *Store) kit(ctx context.Context, kernelPath string) (digest.Digest, func() (*kit, error), error) {
+func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, func() (*linux, error), error) {
 	if kernelPath != "" {
-		return givenKit(kernelPath)
+		return givenKernel(kernelPath, microvmDrivers())
 	}
 	cache, slot := s.config.Cache, key("distribution", arch)
 	get := func() ([]byte, digest.Digest, error) {
-		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error {
-			k, err := s.fetchKit(ctx)
-			if err != nil {
-				return err
-			}
-			return cbor.NewEncoder(w).Encode(k)
-		})
+		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error { return s.fetchKernel(ctx, w, microvmDrivers()) })
 	}
-	// The pin ties the kernel and the initramfs to one kit, so that they always match.
+	// The pin ties the kernel and the initramfs to one package, so that they always match.
 	pin, _, err := cache.Bytes("kernel-pin", slot, func(w io.Writer) error {
 		_, d, err := get()
 		if err == nil {
@@ -140,21 +137,22 @@ func (s *Store) kit(ctx context.Context, kernelPath string) (digest.Digest, func
 		}
 		return err
 	})
-	return digest.Digest(pin), func() (*kit, error) {
+	return digest.Digest(pin), func() (*linux, error) {
 		data, d, err := get()
 		if err != nil {
 			return nil, err
 		}
 		if d != digest.Digest(pin) {
-			return nil, errors.Join(errNewKit, cache.Remove("kernel-pin", slot))
+			return nil, errors.Join(errNewKernel, cache.Remove("kernel-pin", slot))
 		}
-		k := new(kit)
+		k := new(linux)
 		return k, cbor.Unmarshal(data, k)
 	}, err
 }
 
-func (s *Store) fetchKit(ctx context.Context) (*kit, error) {
-	k, modules := new(kit), moduleSet{}
+// fetchKernel writes the distribution's kernel and these drivers, as a linux in CBOR.
+func (s *Store) fetchKernel(ctx context.Context, w io.Writer, drivers []string) error {
+	k, modules := new(linux), newModuleSet(drivers)
 	var name string
 	read := func(deb *os.File) error {
 		s.config.Notice("unpacking %s", filepath.Base(deb.Name()))
@@ -164,13 +162,16 @@ func (s *Store) fetchKit(ctx context.Context) (*kit, error) {
 		name, err = kernelPackage(ctx, a)
 		return name, err
 	}, read)
-	if err == nil && len(modules) == 0 { // Ubuntu packs them apart
+	if err == nil && len(modules.code) == 0 { // Ubuntu packs them apart
 		err = s.fetch(ctx, "the kernel's modules", named(strings.Replace(name, "linux-image-", "linux-modules-", 1)), read)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = k.finish(modules)
 	}
-	return k, k.finish(modules)
+	if err != nil {
+		return err
+	}
+	return cbor.NewEncoder(w).Encode(k)
 }
 
 func named(name string) func(context.Context, apt) (string, error) {
@@ -178,7 +179,7 @@ func named(name string) func(context.Context, apt) (string, error) {
 }
 
 // gather returns a visitor that keeps a package's kernel and modules.
-func (k *kit) gather(modules moduleSet) func(string, io.Reader) error {
+func (k *linux) gather(modules moduleSet) func(string, io.Reader) error {
 	return func(name string, content io.Reader) (err error) {
 		if !strings.HasPrefix(path.Base(name), "vmlinuz") {
 			return modules.add(name, content)
@@ -188,7 +189,7 @@ func (k *kit) gather(modules moduleSet) func(string, io.Reader) error {
 	}
 }
 
-func (k *kit) finish(modules moduleSet) (err error) {
+func (k *linux) finish(modules moduleSet) (err error) {
 	isARM := len(k.Image) > 0x40 && string(k.Image[0x38:0x3c]) == "ARM\x64"
 	if !isBzImage(k.Image) && !isARM && !bytes.HasPrefix(k.Image, []byte(elfMagic)) {
 		return errors.New("it holds no Linux kernel: want a vmlinuz, a vmlinux, or a linux-image .deb")
@@ -197,9 +198,9 @@ func (k *kit) finish(modules moduleSet) (err error) {
 	return err
 }
 
-// givenKit is kit for the user's own kernel. The modules of a bare image are
+// givenKernel is [Store.linux] for the user's own kernel. The modules of a bare image are
 // those that the host has installed for its release, if any.
-func givenKit(file string) (digest.Digest, func() (*kit, error), error) {
+func givenKernel(file string, drivers []string) (digest.Digest, func() (*linux, error), error) {
 	if info, err := os.Stat(file); err == nil && (!info.Mode().IsRegular() || info.Size() > maxKernel) {
 		return "", nil, fault.Invalid("--kernel %s: want a regular file of at most 512 MiB", file)
 	}
@@ -207,8 +208,8 @@ func givenKit(file string) (digest.Digest, func() (*kit, error), error) {
 	if err != nil {
 		return "", nil, fault.Invalid("--kernel: %w", err)
 	}
-	return digest.Of(data), func() (_ *kit, err error) {
-		k, modules := new(kit), moduleSet{}
+	return digest.Of(data), func() (_ *linux, err error) {
+		k, modules := new(linux), newModuleSet(drivers)
 		if bytes.HasPrefix(data, []byte(debMagic)) {
 			err = walkDeb(bytes.NewReader(data), k.gather(modules))
 		} else if k.Image = data; fs.ValidPath(release(data)) {
@@ -229,7 +230,7 @@ func (set moduleSet) addInstalled(dir fs.FS) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
-		if _, ok := moduleName(name); err != nil || !ok {
+		if _, ok := set.moduleName(name); err != nil || !ok {
 			return err
 		}
 		f, err := dir.Open(name)

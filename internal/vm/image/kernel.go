@@ -11,6 +11,7 @@ import (
 const (
 	arch      = runtime.GOARCH
 	elfMagic  = "\x7fELF"
+	efiMagic  = "MZ"
 	maxKernel = 512 << 20
 )
 

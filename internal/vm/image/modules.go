@@ -16,12 +16,17 @@ type module struct {
 	Code []byte
 }
 
-// A moduleSet holds those of a kernel's modules that a guest might need, by name.
-type moduleSet map[string][]byte
+// A moduleSet holds those of a kernel's modules that a guest might need.
+type moduleSet struct {
+	wanted []string          // one that a kernel does not have as a module is taken to be built in
+	code   map[string][]byte // by name
+}
+
+func newModuleSet(wanted []string) moduleSet { return moduleSet{wanted, map[string][]byte{}} }
 
 // add keeps the file if it is such a module.
 func (set moduleSet) add(file string, content io.Reader) error {
-	name, ok := moduleName(file)
+	name, ok := set.moduleName(file)
 	if !ok {
 		return nil
 	}
@@ -30,22 +35,36 @@ func (set moduleSet) add(file string, content io.Reader) error {
 		return err
 	}
 	defer r.Close()
-	set[name], err = io.ReadAll(io.LimitReader(r, 64<<20))
+	set.code[name], err = io.ReadAll(io.LimitReader(r, 64<<20))
 	return err
 }
 
-// wanted lists the drivers that the agent uses. One that a kernel does not have
-// as a module is taken to be built in.
-func wanted() []string {
+// microvmDrivers lists what the agent uses on QEMU's microvm.
+func microvmDrivers() []string {
 	return []string{"virtio_ring", "virtio", "virtio_mmio", "virtio_blk", "virtio_console", "overlay", "ext4"}
+}
+
+// firmwareDrivers lists what the agent uses on Hyper-V. The virtio drivers let
+// the same boot disk be tested under QEMU.
+func firmwareDrivers() []string {
+	return []string{"overlay", "ext4", "sd_mod", "virtio_pci", "virtio_scsi", "hv_vmbus", "hv_storvsc", "hv_sock"}
+}
+
+// libraries lists the modules that those drivers are known to depend on.
+func libraries() []string {
+	return []string{
+		"jbd2", "mbcache", "crc16", "crc32c_generic",
+		"scsi_common", "scsi_mod", "scsi_transport_fc", "vsock",
+		"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev",
+	}
 }
 
 // moduleName returns the name of the module in file, if it is wanted or one
 // that a wanted module is known to depend on.
-func moduleName(file string) (string, bool) {
+func (set moduleSet) moduleName(file string) (string, bool) {
 	name, _, ok := strings.Cut(path.Base(file), ".ko")
 	name = strings.ReplaceAll(name, "-", "_")
-	return name, ok && (slices.Contains(wanted(), name) || slices.Contains([]string{"jbd2", "mbcache", "crc16", "crc32c_generic"}, name))
+	return name, ok && (slices.Contains(set.wanted, name) || slices.Contains(libraries(), name))
 }
 
 // inOrder returns the wanted modules, each after those that it depends on.
@@ -58,26 +77,26 @@ func (set moduleSet) inOrder() ([]module, error) {
 			return nil
 		}
 		seen[name] = true
-		needs, err := dependencies(set[name])
+		needs, err := dependencies(set.code[name])
 		if err != nil {
 			return fmt.Errorf("module %s: %w", name, err)
 		}
-		if name == "ext4" && set["crc32c_generic"] != nil { // it asks for this one only when it mounts
+		if name == "ext4" && set.code["crc32c_generic"] != nil { // it asks for this one only when it mounts
 			needs = append(needs, "crc32c_generic")
 		}
 		for _, need := range needs {
-			if set[need] == nil {
+			if set.code[need] == nil {
 				return fmt.Errorf("module %s needs the module %q, which Cordon does not load; use a kernel with %[1]s built in", name, need)
 			}
 			if err := visit(need); err != nil {
 				return err
 			}
 		}
-		order = append(order, module{name, set[name]})
+		order = append(order, module{name, set.code[name]})
 		return nil
 	}
-	for _, name := range wanted() {
-		if set[name] != nil {
+	for _, name := range set.wanted {
+		if set.code[name] != nil {
 			if err := visit(name); err != nil {
 				return nil, err
 			}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -14,15 +13,22 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/store"
 )
 
 // PDF returns a root disk with Poppler's pdfinfo and pdftoppm, and basic fonts.
 // It is made from the distribution's packages on first use. The caller closes it.
 func (s *Store) PDF(ctx context.Context) (*Root, error) {
-	e, err := s.config.Cache.Get(rootKind, key("pdf", arch), func(w io.Writer) error {
-		if _, err := exec.LookPath("dpkg-deb"); err != nil {
-			return errors.New("cannot make the PDF image: rebuilding a PDF needs a host with apt-get and dpkg-deb, such as Debian or Ubuntu")
-		}
+	e, err := s.part(ctx, pdfPart)
+	if err != nil {
+		return nil, err
+	}
+	return &Root{File: fileOf(e)}, nil
+}
+
+func (s *Store) fetchPDF(ctx context.Context) (*store.Entry, error) {
+	return s.config.Cache.Get(rootKind, key("pdf", arch), func(w io.Writer) error {
 		return s.fetchAll(ctx, "Poppler and its fonts", popplerPackages, func(debs []string) error {
 			s.config.Notice("making the root disk of the PDF image, once")
 			if err := unpackAll(ctx, debs); err != nil {
@@ -31,10 +37,6 @@ func (s *Store) PDF(ctx context.Context) (*Root, error) {
 			return writeDisk(w.(*os.File), popplerLayers(s.meter(ctx, "reading the packages"), debs))
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &Root{File: fileOf(e)}, nil
 }
 
 // popplerPackages asks what a system with nothing on it would install, and

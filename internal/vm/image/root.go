@@ -10,6 +10,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/vm/machine"
 )
 
@@ -57,15 +58,19 @@ func (s *Store) root(ctx context.Context, d digest.Digest, o *outline) (*Root, e
 }
 
 func (s *Store) base(ctx context.Context) (*Root, error) {
-	e, err := s.config.Cache.Get(rootKind, key("base", arch), func(w io.Writer) error {
+	e, err := s.part(ctx, basePart)
+	if err != nil {
+		return nil, err
+	}
+	return &Root{File: fileOf(e)}, nil
+}
+
+func (s *Store) fetchBase(ctx context.Context) (*store.Entry, error) {
+	return s.config.Cache.Get(rootKind, key("base", arch), func(w io.Writer) error {
 		base, err := s.baseTar(ctx)
 		if err != nil {
 			return err
 		}
 		return tar2ext4.Convert(base, w.(*os.File))
 	})
-	if err != nil {
-		return nil, err
-	}
-	return &Root{File: fileOf(e)}, nil
 }

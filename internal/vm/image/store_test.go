@@ -352,7 +352,7 @@ func FuzzKernel(f *testing.F) {
 	f.Add([]byte(debMagic + fmt.Sprintf("%-48s%-10d`\n", "data.tar", 2048) + string(tarOf(f, "boot/vmlinuz="+elfMagic))))
 	f.Add(append(append(make([]byte, 0x202), "HdrS"...), make([]byte, 0x100)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		k, modules := new(kit), moduleSet{}
+		k, modules := new(linux), newModuleSet(microvmDrivers())
 		if walkDeb(bytes.NewReader(data), k.gather(modules)) == nil {
 			_ = k.finish(modules)
 		}

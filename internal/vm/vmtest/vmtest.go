@@ -47,6 +47,21 @@ func Boot(tb testing.TB) machine.Boot {
 	return boot
 }
 
+// FirmwareBoot is Boot for a machine with firmware.
+func FirmwareBoot(tb testing.TB) machine.Boot {
+	tb.Helper()
+	boot, err := Store(tb).FirmwareBoot(tb.Context(), Agent(tb), "")
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() {
+		boot.Kernel.Close()
+		boot.Initramfs.Close()
+		boot.Loader.Close()
+	})
+	return boot
+}
+
 // Base returns the base image's root disk, open until the test ends.
 func Base(tb testing.TB) *image.Root {
 	tb.Helper()

@@ -99,16 +99,19 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if err := errors.Join(disk.FormatScratch(scratch.File, job.Disk), d.out.Truncate(d.outSize)); err != nil {
 		return err
 	}
-	if jobDisk.Digest, err = writeJob(jobDisk.File, order); err != nil {
-		return fmt.Errorf("writing the job disk: %w", err)
-	}
-	d.all = append([]machine.Disk{
-		{Name: machine.Job, File: jobDisk},
+	described := append([]machine.Disk{
 		{Name: machine.Root, File: job.Root},
 		{Name: machine.In, File: in},
 		{Name: machine.Scratch, File: scratch, Writable: true},
 		{Name: machine.Out, File: machine.File{File: d.out}, Writable: true},
 	}, data...)
+	if order.Marks, err = markDisks(described); err != nil {
+		return err
+	}
+	if jobDisk.Digest, err = writeJob(jobDisk.File, order); err != nil {
+		return fmt.Errorf("writing the job disk: %w", err)
+	}
+	d.all = append([]machine.Disk{{Name: machine.Job, File: jobDisk}}, described...)
 	return nil
 }
 

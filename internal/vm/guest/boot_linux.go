@@ -82,13 +82,18 @@ func mountKernel() error {
 
 func loadModules() error {
 	names, _ := filepath.Glob("/modules/*.ko")
+	declined := false
 	for _, name := range names {
 		module, err := os.ReadFile(name)
 		if err != nil {
 			return err
 		}
-		// A module may be built in as well, or be for another hypervisor.
-		if err := unix.InitModule(module, ""); err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) {
+		switch err := unix.InitModule(module, ""); {
+		case errors.Is(err, unix.EEXIST): // it is built in as well
+		case errors.Is(err, unix.ENODEV): // it is for another hypervisor
+			declined = true
+		case errors.Is(err, unix.ENOENT) && declined: // it needs such a one
+		case err != nil:
 			return wrap("load", name, err)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"example.com/cordon/internal/vm/wire"
 )
 
-// This file is all that the agent knows of its hypervisor.
+// This file is all that the agent knows of QEMU's microvm.
 
 // findDisks returns the device of each disk, by the name that the host gave it.
 func findDisks() map[string]string { return devicesBy("/sys/block/vd*/serial") }

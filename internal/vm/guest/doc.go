@@ -4,4 +4,7 @@
 //
 // A template is saved while the agent waits for its job, so whatever needs no
 // job and no disk is done before then, and costs a run nothing.
+//
+// A machine with firmware, such as Hyper-V's, has no template. Its disks are
+// SCSI disks, and its stream is a vsock.
 package guest

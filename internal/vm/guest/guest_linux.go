@@ -25,22 +25,45 @@ type agent struct {
 	work     *workingCopy       // likewise
 	saver    *saver             // if the root is to be saved
 	sinkhole *tunnel.Sinkhole   // at tier 3
+	refusal  error              // why the job must not run
 }
 
-// Run boots, waits for the job and does it. It returns only with an error that
-// it has no way to tell the host.
+// Run boots, waits for the job, does it and turns the machine off. It returns
+// only with an error that it has no way to tell the host.
 func Run() error {
-	if err := boot(); err != nil {
-		return err
+	channel, hasFirmware := os.LookupEnv(wire.Firmware)
+	a, err := newAgent()
+	switch {
+	case err != nil:
+	case hasFirmware:
+		err = a.runUnderFirmware(channel == wire.WithStream)
+	default:
+		err = a.runInMicrovm()
 	}
+	if err != nil {
+		if !hasFirmware {
+			return err
+		}
+		// To return is to panic, after which firmware would only start the agent again.
+		fmt.Fprintln(os.Stderr, "cordon-guest:", err)
+	}
+	return unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF)
+}
+
+func newAgent() (*agent, error) {
+	if err := boot(); err != nil {
+		return nil, err
+	}
+	buf, err := unix.Mmap(-1, 0, wire.MaxJob, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+	return &agent{buf: buf}, err
+}
+
+func (a *agent) runInMicrovm() error {
 	stream, err := openStream()
 	if err != nil {
 		return err
 	}
-	a := &agent{disks: findDisks()}
-	if a.buf, err = unix.Mmap(-1, 0, wire.MaxJob, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE); err != nil {
-		return err
-	}
+	a.disks = findDisks()
 	outDisk, err := openDirect(a.disks[wire.OutDisk], unix.O_WRONLY, a.buf)
 	if err != nil {
 		return err
@@ -50,23 +73,18 @@ func Run() error {
 	}
 	switch {
 	case !a.job.Stream:
-		err = a.serveDisk(outDisk)
+		return a.serveDisk(outDisk)
 	case stream == nil:
-		err = errors.New("the job needs a stream, and the machine has none")
-	default:
-		err = a.serveStream(stream, outDisk)
+		return errors.New("the job needs a stream, and the machine has none")
 	}
-	if err != nil {
+	if err := awaitHost(stream); err != nil {
 		return err
 	}
-	return unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF)
+	return a.serveStream(stream, outDisk)
 }
 
 // serveStream does the job with the host listening.
 func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
-	if err := awaitHost(stream); err != nil {
-		return err
-	}
 	session, err := wire.Guest(stream)
 	if err == nil && a.job.Egress {
 		err = session.OpenEgress()
@@ -116,6 +134,9 @@ func (a *agent) serveDisk(outDisk *direct) error {
 // do runs the command, and returns once nothing that it started is left.
 func (a *agent) do(files stdio, orders orders) wire.Status {
 	failed := func(err error) wire.Status { return wire.Status{Failure: err.Error()} }
+	if a.refusal != nil {
+		return failed(a.refusal)
+	}
 	if err := freshen(a.job); err != nil {
 		return failed(err)
 	}

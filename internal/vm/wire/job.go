@@ -30,7 +30,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x03" // the last byte is the version
+	magic = "cordon-job\x00\x04" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -61,11 +61,15 @@ type Job struct {
 	User, Dir    string
 	Command, Env []string
 	Data         []string // the folder in /in of each data disk
+
+	Marks []Mark // of each disk after this one, in the order that a plan takes them
 }
 
-// fixed is the size of a job's magic, size, seed, three numbers, nine flags,
-// terminal size, and the length of the tunnel's configuration.
-const fixed = len(magic) + 4 + 32 + 3*8 + 10 + 4 + 4
+// fixed is the size of a job's magic, size, seed, three numbers, ten flags,
+// terminal size, and the lengths of the tunnel's configuration and of the marks.
+const fixed = len(magic) + 4 + 32 + 3*8 + 10 + 4 + 4 + 4
+
+const markSize = 8 + 4
 
 var errJob = errors.New("the job disk is malformed")
 
@@ -78,8 +82,8 @@ func (j *Job) flags() []*bool {
 
 func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }
 
-// Encode returns the job disk: the fixed fields, the tunnel's configuration,
-// then each list as a count and strings that end in NUL, padded to whole blocks.
+// Encode returns the job disk: the fixed fields, the tunnel's configuration, the
+// marks, then each list as a count and strings that end in NUL, padded to whole blocks.
 func (j *Job) Encode() ([]byte, error) {
 	le := binary.LittleEndian
 	b := append(le.AppendUint32([]byte(magic), 0), j.Seed[:]...)
@@ -89,7 +93,11 @@ func (j *Job) Encode() ([]byte, error) {
 	for _, flag := range j.flags() {
 		b = append(b, bit(*flag))
 	}
-	b = append(le.AppendUint32(append(b, j.Size.Encode()...), uint32(len(j.Tunnel))), j.Tunnel...)
+	b = le.AppendUint32(append(b, j.Size.Encode()...), uint32(len(j.Tunnel)))
+	b = append(le.AppendUint32(b, uint32(len(j.Marks))), j.Tunnel...)
+	for _, m := range j.Marks {
+		b = le.AppendUint32(le.AppendUint64(b, uint64(m.Span)), m.Sum)
+	}
 	for _, list := range append(j.lists(), &[]string{j.User, j.Dir}) {
 		b = le.AppendUint32(b, uint32(len(*list)))
 		for _, s := range *list {
@@ -138,13 +146,16 @@ func DecodeJob(b []byte) (*Job, error) {
 		*flag, b = b[0] != 0, b[1:]
 	}
 	j.Size, _ = DecodeSize(b[:4])
-	length, b := le.Uint32(b[4:]), b[8:]
-	if uint64(length) > uint64(len(b)) {
+	length, marks, b := le.Uint32(b[4:]), le.Uint32(b[8:]), b[12:]
+	if uint64(length)+uint64(marks)*markSize > uint64(len(b)) {
 		return nil, errJob
 	}
-	j.Tunnel = append(j.Tunnel, b[:length]...)
+	j.Tunnel, b = append(j.Tunnel, b[:length]...), b[length:]
+	for range marks {
+		j.Marks, b = append(j.Marks, Mark{int64(le.Uint64(b)), le.Uint32(b[8:])}), b[markSize:]
+	}
 	var last []string
-	rest := string(b[length:])
+	rest := string(b)
 	for _, list := range append(j.lists(), &last) {
 		if len(rest) < 4 {
 			return nil, errJob

@@ -73,18 +73,6 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 
 var errCancelled = fault.Cancelled.Errorf("cancelled")
 
-// pad waits out a step's slot, however the step went, and returns its overrun.
-func pad(ctx context.Context, step string, end time.Time, waiting func(string, time.Duration)) time.Duration {
-	left := time.Until(end)
-	if left > 0 && ctx.Err() == nil {
-		if waiting != nil {
-			waiting(step, left)
-		}
-		sleepUntil(ctx, end)
-	}
-	return max(-left, 0)
-}
-
 // conclude returns the function's result, or why it failed.
 func conclude(ctx context.Context, f *flow.Function, inputs *source, values []value.Value, outcomes []Outcome) (value.Value, error) {
 	if err := unhandled(f, outcomes); err != nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -106,15 +105,5 @@ func within(ctx context.Context, work func() (value.Value, error)) (value.Value,
 		return v, err
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	}
-}
-
-// sleepUntil waits for a moment, or for ctx to end.
-func sleepUntil(ctx context.Context, moment time.Time) {
-	timer := time.NewTimer(time.Until(moment))
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
 	}
 }

@@ -1,0 +1,42 @@
+package engine
+
+import (
+	"context"
+	"time"
+)
+
+// pad waits out a step's slot, however the step went, and returns its overrun.
+func pad(ctx context.Context, step string, end time.Time, waiting func(string, time.Duration)) time.Duration {
+	left := time.Until(end)
+	if left > 0 && ctx.Err() == nil {
+		if waiting != nil {
+			waiting(step, left)
+		}
+		wakeAt(ctx, end, time.Now, sleepUntil)
+	}
+	return max(-left, 0)
+}
+
+// wakeAt returns at a moment, no later for having waited long. One sleep would
+// show when it began: Linux lets it run over by up to 0.5% of its length, to at
+// most 100 ms, and Go rounds it to whole milliseconds. So each sleep here ends
+// early by more than it can run over, and the rest is spent watching the clock.
+func wakeAt(ctx context.Context, moment time.Time, now func() time.Time, sleep func(context.Context, time.Time)) {
+	sleep(ctx, moment.Add(-200*time.Millisecond))
+	sleep(ctx, moment.Add(-3*time.Millisecond))
+	for last, t := (time.Time{}), now(); t.Before(moment) && ctx.Err() == nil; last, t = t, now() {
+		if t.Equal(last) { // a clock too coarse to watch
+			sleep(ctx, moment)
+		}
+	}
+}
+
+// sleepUntil waits for a moment, or for ctx to end.
+func sleepUntil(ctx context.Context, moment time.Time) {
+	timer := time.NewTimer(time.Until(moment))
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+}

@@ -107,13 +107,15 @@ func compare(b *testing.B, target float64, turns, perTurn int, ours, peer func()
 			}
 		}
 	}
-	median := func(all []time.Duration) float64 {
-		slices.Sort(all)
-		return all[len(all)/2].Seconds() * 1000
-	}
+	ourTime, peerTime := median(times[0]).Seconds()*1000, median(times[1]).Seconds()*1000
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(times[0]), "cordon-ms")
-	b.ReportMetric(median(times[1]), "peer-ms")
-	b.ReportMetric(median(times[0])/median(times[1]), "ratio")
+	b.ReportMetric(ourTime, "cordon-ms")
+	b.ReportMetric(peerTime, "peer-ms")
+	b.ReportMetric(ourTime/peerTime, "ratio")
 	b.ReportMetric(target, "target-ratio")
+}
+
+func median(all []time.Duration) time.Duration {
+	slices.Sort(all)
+	return all[len(all)/2]
 }

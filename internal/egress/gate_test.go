@@ -1,8 +1,10 @@
 package egress_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -79,6 +81,7 @@ func TestCaps(t *testing.T) {
 		w.passes(g, post(100))
 		w.denied(g, post(0), egress.RequestCap)
 		w.denied(w.open(url), post(101), egress.SendCap)
+		w.passes(w.open(url), w.request("POST", url, strings.NewReader(strings.Repeat("x", 100))))
 		w.limits.ResponseBytes--
 		w.denied(w.open(url), post(100), egress.ReceiveCap)
 
@@ -91,6 +94,53 @@ func TestCaps(t *testing.T) {
 		held.Body.Close()
 		w.passes(g, w.get(url))
 	})
+}
+
+func TestARequestThatCannotFitIsNotBegun(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":80", hello)
+	w.limits.RequestBytes = int64(len("PUT" + "a.test" + "/"))
+	g := w.open("http://a.test")
+	w.denied(g, w.request("PUT", "http://a.test", strings.NewReader("x")), egress.SendCap)
+	streamed := w.request("PUT", "http://a.test/x", io.MultiReader())
+	streamed.ContentLength = -1
+	w.denied(g, streamed, egress.SendCap)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := fetch(g, w.get("http://a.test").WithContext(ctx))
+	equal(t, "cancelled", err, context.Canceled)
+	equal(t, "dials", len(w.dials), 0)
+	w.passes(g, w.request("PUT", "http://a.test", nil))
+	equal(t, "requests", g.Close().Services["http://a.test"].Requests, 1)
+}
+
+func TestAWholeResponseFreesItsConnection(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":80", hello)
+	w.limits.Connections = 1
+	g := w.open("http://a.test")
+	head, err := g.RoundTrip(w.request("HEAD", "http://a.test", nil))
+	must(t, err)
+	defer head.Body.Close()
+	read, err := g.RoundTrip(w.get("http://a.test"))
+	must(t, err)
+	defer read.Body.Close()
+	_, err = io.ReadAll(read.Body)
+	must(t, err)
+	w.passes(g, w.get("http://a.test"))
+
+	w.limits.ResponseBytes = 1
+	w.denied(w.open("http://a.test"), w.request("HEAD", "http://a.test", nil), egress.ReceiveCap)
+}
+
+func TestTheBodyOfADeniedRequestIsClosed(t *testing.T) {
+	w := newWorld(t)
+	for want, req := range map[egress.Reason]*http.Request{egress.NotListed: w.get("http://a.test"), egress.Malformed: {}} {
+		body := &leaky{}
+		req.Body = body
+		w.denied(w.open(), req, want)
+		equal(t, "closes", body.closes.Load(), 1)
+	}
 }
 
 func TestConcurrentRequestsKeepToTheBudget(t *testing.T) {
@@ -172,6 +222,7 @@ func TestCloseAndCancelCutWhatIsInFlight(t *testing.T) {
 			equal(t, "afterwards", err, egress.ErrClosed)
 		}
 		equal(t, "dials", len(snapshot(w, &w.dials)), dials)
+		equal(t, "requests counted", g.Close().Services[url].Requests, 2)
 		equal(t, "denials and failures", len(w.denials)+len(g.Failures()), 0)
 	})
 }
@@ -202,12 +253,48 @@ func TestWebSocket(t *testing.T) {
 	})
 }
 
+func TestNoOtherUpgradeIsAccepted(t *testing.T) {
+	w := newWorld(t)
+	w.listen(public+":80", func(c net.Conn) {
+		_, _ = http.ReadRequest(bufio.NewReader(c))
+		_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
+	})
+	_, err := fetch(w.open("http://a.test"), w.get("http://a.test", "Connection", "Upgrade", "Upgrade", "websocket"))
+	equal(t, "error", fmt.Sprint(err), failed)
+}
+
+func TestCloseDropsWhatTheKernelHasQueued(t *testing.T) {
+	w, ended := newWorld(t), make(chan error, 1)
+	w.listen(public+":1", func(c net.Conn) { _, err := io.Copy(c, c); ended <- err })
+	g, c := w.tunnel()
+	ping(t, c, c)
+	g.Close()
+	equal(t, "a reset, not an orderly end", <-ended != nil, true)
+}
+
+func TestTheCallerHearsWhyATunnelBroke(t *testing.T) {
+	w := newWorld(t)
+	w.listen(public+":1", func(c net.Conn) {
+		_, _ = c.Read(make([]byte, 1))
+		_ = c.(*net.TCPConn).SetLinger(0)
+	})
+	g, c := w.tunnel()
+	_, err := c.Write([]byte("x"))
+	must(t, err)
+	_, err = c.Read(make([]byte, 1))
+	equal(t, "error", fmt.Sprint(err), failed)
+	contains(t, g.Failures(), "tcp://db.test:1: read tcp")
+}
+
 func TestTunnel(t *testing.T) {
 	w := newWorld(t)
 	w.listen(public+":5432", func(c net.Conn) { _, _ = io.Copy(c, c) })
 	g := w.open("tcp://db.test:5432")
 	equal(t, "listed", g.Tunnels("DB.test", 5432), true)
 	equal(t, "another port", g.Tunnels("db.test", 5433), false)
+
+	_, err := g.DialTCP(t.Context(), "db.test", 0)
+	equal(t, "no port", err, error(egress.Malformed))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	c, err := g.DialTCP(ctx, "db.test", 5432)

@@ -1,12 +1,16 @@
 package egress_test
 
 import (
+	"bufio"
+	"encoding/pem"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -22,6 +26,7 @@ func TestBadConfig(t *testing.T) {
 		"start it with":          {Routes: []string{"a.test=http://b.test"}},
 		"no *":                   {Routes: []string{"https://a.test=https://*.b.test"}},
 		"or neither":             {Routes: []string{"https://a.test=tcp://b.test:1"}},
+		"both sides":             {Routes: []string{"tcp://a.test:1=http://b.test"}},
 		"two targets":            {Routes: []string{"https://a.test=http://b.test", "https://A.test/=http://c.test"}},
 		"NAME@HOST":              {Secrets: []string{"KEY=hunter2"}},
 		"no scheme":              {Secrets: []string{"KEY@https://a.test"}},
@@ -29,8 +34,11 @@ func TestBadConfig(t *testing.T) {
 		"not set":                {Secrets: []string{"UNSET@a.test"}},
 		"line break":             {Secrets: []string{"LINE@a.test"}},
 		"--proxy takes":          {Proxy: "socks5://u:hunter2@a.test"},
+		"USER:PASSWORD":          {Proxy: "http://u:hunter2%@a.test"},
+		"HOST[:PORT]":            {Proxy: "http://u:hunter2@a.test/path"},
+		"percent-encoded":        {Proxy: "http://u:1#hunter2@a.test"},
 		"the port":               {Proxy: "http://u:hunter2@a.test:0"},
-		"missing.pem":            {CAFiles: []string{"missing.pem"}},
+		"open missing.pem":       {CAFiles: []string{"missing.pem"}},
 		"no certificate":         {CAFiles: []string{"gate.go"}},
 	} {
 		cfg.LookupEnv = newWorld(t).cfg.LookupEnv
@@ -38,6 +46,27 @@ func TestBadConfig(t *testing.T) {
 		if !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestGoodConfig(t *testing.T) {
+	t.Setenv("KEY", "x")
+	for proxied, cfg := range map[bool]egress.Config{
+		false: {Routes: []string{"tcp://a.test:1=tcp://b.test:2", "tcp://a.test:1=tcp://b.test:2"}},
+		true:  {Proxy: "https://proxy.test/", Secrets: []string{"KEY@a.test"}},
+	} {
+		n, err := egress.New(cfg)
+		must(t, err)
+		equal(t, "proxied", n.Proxied(), proxied)
+	}
+}
+
+func TestABrokenCertificateIsNamed(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "ca.pem")
+	for kind, want := range map[string]string{"CERTIFICATE": "ca.pem: certificate 1: ", "PRIVATE KEY": "no certificate found"} {
+		must(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: []byte("x")}), 0o600))
+		_, err := egress.New(egress.Config{CAFiles: []string{file}})
+		contains(t, []string{fmt.Sprint(err)}, want)
 	}
 }
 
@@ -102,6 +131,28 @@ func TestRoutes(t *testing.T) {
 	equal(t, "lookups", strings.Join(w.lookups, " "), "mock")
 }
 
+func TestARouteMayStandInForALocalService(t *testing.T) {
+	w := newWorld(t)
+	w.listen("10.0.0.1:2", func(c net.Conn) { _, _ = io.Copy(c, c) })
+	w.cfg.Routes = []string{"tcp://db:1=tcp://10.0.0.1:2"}
+	c, err := w.open("tcp://db:1").DialTCP(t.Context(), "db", 1)
+	must(t, err)
+	ping(t, c, c)
+}
+
+func TestAPathStaysWithinBothSidesOfARoute(t *testing.T) {
+	w := newWorld(t)
+	w.cfg.Routes = []string{"http://a.test/from=http://mock"}
+	w.denied(w.open("http://a.test"), w.get("http://a.test/from/../x"), egress.UnsafePath)
+}
+
+func TestRouteWithTheSystemsResolver(t *testing.T) {
+	w := newWorld(t)
+	w.serve("127.0.0.1:80", hello)
+	w.cfg.Resolver, w.cfg.Routes = nil, []string{"https://example.com=http://localhost"}
+	w.passes(w.open("https://example.com"), w.get("https://example.com"))
+}
+
 func TestARoutesConnectionIsNotLentToAService(t *testing.T) {
 	w := newWorld(t)
 	w.serve("10.0.0.1:80", hello)
@@ -162,4 +213,25 @@ func TestProxy(t *testing.T) {
 	}
 	equal(t, "failures", strings.Join(g.Failures(), "\n"), "http://blocked.test: proxy: it answered CONNECT with 403 Forbidden")
 	equal(t, "lookups", strings.Join(w.lookups, " "), "proxy.corp")
+}
+
+func TestAProxyThatFails(t *testing.T) {
+	for want, proxy := range map[string]string{
+		"proxy: nothing listens":            "http://proxy.test:1",
+		"proxy: malformed HTTP":             "http://proxy.test:2",
+		"not proxy.test":                    "https://proxy.test",
+		"proxy: it answered CONNECT with 4": "https://proxy.example.com",
+	} {
+		w := newWorld(t)
+		w.listen(public+":2", func(c net.Conn) {
+			_, _ = http.ReadRequest(bufio.NewReader(c))
+			_, _ = io.WriteString(c, "hello\r\n\r\n")
+		})
+		w.serve(public+":443", http.NotFound)
+		w.cfg.Proxy = proxy
+		g := w.open("tcp://db.test:1")
+		_, err := g.DialTCP(t.Context(), "db.test", 1)
+		equal(t, "failed", err != nil, true)
+		contains(t, g.Failures(), want)
+	}
 }

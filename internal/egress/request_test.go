@@ -44,7 +44,7 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 		},
 		egress.OutsidePrefix: {base, base + "/v10", base + "/v1%2f..", base + "//v1"},
 		egress.UnsafePath:    {base + "/v1/../x", base + "/v1/%2e%2e/x", base + "/v1/..;/x", base + `/v1/..\x`, base + "/v1/%252e%252e/x", base + "/v1/a%2Fb"},
-		egress.Method:        {base + "/v1?_method=DELETE", base + "/v1?a=1;%5Fmethod=put", base + "/v1?.method=put"},
+		egress.Method:        {base + "/v1?_method=DELETE", base + "/v1?a=1;%5Fmethod=put", base + "/v1?.method=put", base + "/v1?a&_method=put"},
 	} {
 		for _, u := range urls {
 			w.denied(g, w.get(u), want)
@@ -60,10 +60,27 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 		equal(t, "allow", w.denied(g, w.request(method, "https://a.cdn.example.com", nil), egress.Method).Allow, "")
 	}
 	w.denied(g, w.request("POST", base+"/v1", nil), egress.Method)
-	w.denied(g, w.get(base+"/v1", "X_HTTP_Method_Override", "DELETE"), egress.Method)
+	for _, name := range []string{"X_HTTP_Method_Override", "X-HTTP-Method", "X-Method-Override"} {
+		w.denied(g, w.get(base+"/v1", name, "DELETE"), egress.Method)
+	}
+	for _, spoil := range []func(*http.Request){
+		func(r *http.Request) { r.URL.Opaque = "//evil.test" },
+		func(r *http.Request) { r.URL.Path = "v1" },
+		func(r *http.Request) { r.URL.RawQuery = "\x7f" },
+		func(r *http.Request) { r.URL.RawQuery = "#" },
+		func(r *http.Request) { r.Method = "GET /admin" },
+		func(r *http.Request) { r.Header["Host :"] = []string{"evil.test"} },
+	} {
+		req := w.get(base + "/v1")
+		spoil(req)
+		w.denied(g, req, egress.Malformed)
+	}
+	equal(t, "allow", w.denied(g, w.get(base+"/v1/../x"), egress.UnsafePath).Allow, base)
+	w.denied(g, w.request("head", "https://a.cdn.example.com", strings.NewReader("GET /admin")), egress.Body)
 	w.denied(g, w.get(base+"/v1", "X", "a\r\nHost: evil.test"), egress.Malformed)
 	w.denied(g, w.get(base+"/v1", "host", "evil.test"), egress.HostMismatch)
 	w.denied(g, w.request("GET", base+"/v1", strings.NewReader("GET /admin")), egress.Body)
+	w.denied(g, w.request("GET", "https://example.com", strings.NewReader("x")), egress.NotListed)
 	fronted := w.get(base + "/v1")
 	fronted.Host = "a.cdn.example.com"
 	w.denied(g, fronted, egress.HostMismatch)
@@ -80,7 +97,9 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 func TestWhatIsCheckedIsSent(t *testing.T) {
 	w := newWorld(t)
 	w.serve(public+":443", hello)
-	g := w.open("https://geo.example.com/v1")
+	rules := w.rules("https://geo.example.com/v1")
+	rules[0].Methods = []string{"GET"}
+	g := w.openRules(rules)
 	req := w.get("https://GEO.example.com.:443/v1/a%20b?q=%2F#fragment")
 	req.Host = "geo.example.com"
 	got := w.passes(g, req)
@@ -88,6 +107,32 @@ func TestWhatIsCheckedIsSent(t *testing.T) {
 	equal(t, "SNI", got.TLS.ServerName, "geo.example.com")
 	equal(t, "target", got.RequestURI, "/v1/a%20b?q=%2F")
 	equal(t, "protocol", got.Proto, "HTTP/2.0")
+	w.passes(g, w.get("https://geo.example.com/v1?method=put"))
+	equal(t, "a bare ?", w.passes(g, w.get("https://geo.example.com/v1?")).RequestURI, "/v1?")
+}
+
+func TestTheLargestHead(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":80", hello)
+	g := w.open("http://a.test")
+	largest := "http://a.test/" + strings.Repeat("x", 256<<10-len("GET"+"a.test"+"/"))
+	w.passes(g, w.get(largest))
+	w.denied(g, w.get(largest+"x"), egress.Malformed)
+}
+
+func TestHeadersThatTheGateWrites(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":80", hello)
+	g := w.open("http://a.test")
+	for want, req := range map[string]*http.Request{
+		"Te: trailers\r\nUser-Agent: mine\r\n":        w.get("http://a.test", "Te", "gzip, trailers", "User-Agent", "mine"),
+		"User-Agent: cordon\r\n":                      w.get("http://a.test", "Upgrade", "websocket"),
+		"Content-Length: 0\r\nUser-Agent: cordon\r\n": w.request("POST", "http://a.test", http.NoBody, "Connection", "Upgrade", "Upgrade", "websocket"),
+	} {
+		var sent strings.Builder
+		must(t, w.passes(g, req).Header.Write(&sent))
+		equal(t, "headers", sent.String(), want)
+	}
 }
 
 func TestOnlyEndToEndHeadersAreSent(t *testing.T) {
@@ -133,6 +178,7 @@ func TestOneAddressThatIsNotGlobalSpoilsTheAnswer(t *testing.T) {
 			w.denied(g, w.get("http://fixed.test"), egress.NotGlobal)
 			w.denied(g, w.get("http://a.any.test"), egress.NotGlobal)
 			equal(t, "dials", len(w.dials), 0)
+			equal(t, "requests counted", g.Close().Services["http://fixed.test"].Requests, 0)
 		})
 	}
 }
@@ -152,13 +198,24 @@ func TestTheAddressCheckedIsTheAddressDialled(t *testing.T) {
 	w := newWorld(t)
 	w.serve(public+":80", hello)
 	w.dns["example.com"], w.dns["gone.test"] = []string{"2606:4700::1", "::ffff:" + public}, nil
-	g := w.open("http://example.com", "http://gone.test")
+	g := w.open("http://example.com", "http://gone.test", "http://unknown.test")
 	w.dns["example.com"] = []string{"127.0.0.1"}
 
-	if _, err := fetch(g, w.get("http://gone.test")); err == nil || errors.Is(err, egress.ErrDenied) {
-		t.Errorf("a name with no address: got %v", err)
+	for u, want := range map[string]string{"http://gone.test": "no addresses", "http://unknown.test": "no such host"} {
+		if _, err := fetch(g, w.get(u)); err == nil || errors.Is(err, egress.ErrDenied) {
+			t.Errorf("%s: got %v", u, err)
+		}
+		contains(t, g.Failures(), want)
 	}
 	w.passes(g, w.get("http://example.com"))
 	equal(t, "dials", strings.Join(w.dials, " "), "[2606:4700::1]:80 "+public+":80")
-	equal(t, "lookups", len(w.lookups), 2)
+	equal(t, "lookups", len(w.lookups), 3)
+}
+
+func TestAGlobalAddressMayBeAService(t *testing.T) {
+	for _, address := range []string{public + ":80", "[2606:4700::1]:80"} {
+		w := newWorld(t)
+		w.serve(address, hello)
+		w.passes(w.open("http://"+address), w.get("http://"+address))
+	}
 }

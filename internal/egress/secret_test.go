@@ -2,9 +2,11 @@ package egress_test
 
 import (
 	"bufio"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,10 +62,10 @@ func TestNothingShowsASecretsLength(t *testing.T) {
 
 func TestASecretMustBeGranted(t *testing.T) {
 	w := newWorld(t)
-	w.cfg.Secrets = []string{"KEY@a.test"}
+	w.cfg.Secrets = []string{"KEY@a.test", "SHORT@b.test"}
 	for service, want := range map[string]string{
 		"https://b.test/v1": "--secret KEY@b.test", "https://*.a.test": "--secret KEY@*.a.test",
-		"http://a.test": "unencrypted", "tcp://a.test:1": "tunnel",
+		"http://a.test": "unencrypted", "tcp://a.test:1": "tunnel", "https://[2606:4700::1]": "--secret KEY@[2606:4700::1]",
 	} {
 		rules := w.rules(service)
 		rules[0].Secrets = []string{"KEY"}
@@ -72,6 +74,48 @@ func TestASecretMustBeGranted(t *testing.T) {
 		}
 	}
 	equal(t, "lookups", len(w.lookups), 0)
+
+	w.cfg.Routes = []string{"http://a.test=http://mock"}
+	for _, rule := range w.rules("https://a.test", "http://a.test") {
+		rule.Secrets = []string{"KEY"}
+		equal(t, "variables", len(w.openRules([]egress.Rule{rule}).Env()), 1)
+	}
+}
+
+func TestARouteForOneNameDoesNotEncryptTheRest(t *testing.T) {
+	w := newWorld(t)
+	w.cfg.Secrets, w.cfg.Routes = []string{"KEY@*.a.test"}, []string{"http://b.a.test=http://mock"}
+	rules := w.rules("http://*.a.test")
+	rules[0].Secrets = []string{"KEY"}
+	_, err := w.prepare(rules)
+	contains(t, []string{fmt.Sprint(err)}, "unencrypted")
+}
+
+func TestOnlyBasicAuthorizationIsDecoded(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":443", hello)
+	w.cfg.Secrets = []string{"KEY@api.example.com"}
+	g := w.open("https://*.example.com")
+	encoded := base64.StdEncoding.EncodeToString([]byte(placeholder(g)))
+	for _, c := range []struct{ host, name, value, want string }{
+		{"api", "X-Key", "Basic " + encoded, "Basic " + encoded},
+		{"api", "Authorization", "Bearer " + encoded, "Bearer " + encoded},
+		{"api", "Authorization", "Basic " + placeholder(g), "Basic " + secret},
+		{"other", "Authorization", "Basic  " + encoded, "Basic  " + encoded},
+	} {
+		equal(t, c.name, w.passes(g, w.get("https://"+c.host+".example.com", c.name, c.value)).Header.Get(c.name), c.want)
+	}
+}
+
+func TestEnvIsSorted(t *testing.T) {
+	w := newWorld(t)
+	w.cfg.LookupEnv = func(string) (string, bool) { return secret, true }
+	for name := 'Z'; name >= 'A'; name-- {
+		w.cfg.Secrets = append(w.cfg.Secrets, string(name)+"@a.test")
+	}
+	if env := w.open("http://a.test").Env(); len(env) != 26 || !slices.IsSorted(env) {
+		t.Errorf("got %q", env)
+	}
 }
 
 func TestErrorsTellTheTaskNothing(t *testing.T) {
@@ -85,8 +129,8 @@ func TestErrorsTellTheTaskNothing(t *testing.T) {
 	w.cfg.Routes = []string{"https://echo.a.test=http://10.0.0.1", "https://down.a.test=http://10.0.0.2"}
 	g := w.open("https://*.a.test")
 	for host, want := range map[string]string{
-		"echo":       "egress: the connection to the service failed",
-		"down":       "egress: the connection to the service failed",
+		"echo":       failed,
+		"down":       failed,
 		"wrong-name": "egress: the service's certificate is not trusted",
 	} {
 		_, err := fetch(g, w.get("https://"+host+".a.test?k="+placeholder(g)))

@@ -26,6 +26,7 @@ const (
 	// public is only ever a key: the stand-in dialler connects to the test's own server.
 	public = "93.184.216.34"
 	secret = "s3cr3t/+ &value"
+	failed = "egress: the connection to the service failed"
 )
 
 var roomy = egress.Limits{Requests: 1000, Connections: 8, RequestBytes: 1 << 30, ResponseBytes: 1 << 30}
@@ -59,6 +60,9 @@ func (w *world) LookupNetIP(_ context.Context, _, host string) (addrs []netip.Ad
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.lookups = append(w.lookups, host)
+	if host == "unknown.test" {
+		return nil, errors.New("no such host")
+	}
 	found, ok := w.dns[host]
 	if !ok {
 		found = []string{public}
@@ -216,5 +220,12 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("%s: got %#v, want %#v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, lines []string, want string) {
+	t.Helper()
+	if !strings.Contains(strings.Join(lines, "\n"), want) {
+		t.Errorf("got %q, want %q", lines, want)
 	}
 }

@@ -49,13 +49,22 @@ func (s *Scratch) Close() error {
 	return nil
 }
 
+// Leave gives up the lock, and leaves the folder for Sweep.
+func (s *Scratch) Leave() error { return s.lock.Close() }
+
 // Sweep removes each Scratch in parent whose lock is free, and counts them.
 func Sweep(parent string) (removed int, err error) {
+	return SweepAfter(parent, func(string) error { return nil })
+}
+
+// SweepAfter is Sweep for folders that record something outside them. It
+// removes each only after undo has succeeded for it.
+func SweepAfter(parent string, undo func(dir string) error) (removed int, err error) {
 	entries, _ := os.ReadDir(parent) // absent until the first run
 	for _, entry := range entries {
 		name, isLock := strings.CutSuffix(entry.Name(), ".lock")
 		if isLock && strings.HasPrefix(name, scratchPrefix) {
-			swept, problem := sweep(filepath.Join(parent, name))
+			swept, problem := sweep(filepath.Join(parent, name), undo)
 			if err = errors.Join(err, problem); swept {
 				removed++
 			}
@@ -64,7 +73,7 @@ func Sweep(parent string) (removed int, err error) {
 	return removed, err
 }
 
-func sweep(dir string) (bool, error) {
+func sweep(dir string, undo func(string) error) (bool, error) {
 	all, err := Lock(filepath.Join(filepath.Dir(dir), "all")) // or a new run could be caught before it has its lock
 	if err != nil {
 		return false, err
@@ -74,6 +83,9 @@ func sweep(dir string) (bool, error) {
 	all.Close()
 	if !free {
 		return false, err
+	}
+	if err := undo(dir); err != nil {
+		return false, errors.Join(err, s.Leave())
 	}
 	return true, s.Close()
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
@@ -30,6 +31,9 @@ var profileName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 func (a *App) profilePath(name string) (string, error) {
 	if len(name) > 64 || !profileName.MatchString(name) {
 		return "", fault.Invalid("%.80q is not a profile's name: use lower-case letters, digits, hyphens and underscores", name)
+	}
+	if !filename.Host.Holds(name) {
+		return "", fault.Invalid("%q is the name of a device on this system: give the profile another", name)
 	}
 	return filepath.Join(a.home, "profiles", name+".json"), nil
 }

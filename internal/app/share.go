@@ -3,9 +3,9 @@ package app
 import (
 	"context"
 	"os"
-	"path/filepath"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/share"
 )
 
@@ -42,7 +42,7 @@ func Pull(ctx context.Context, reference, path string, replace bool) (Pulled, er
 	}
 	if path == "" {
 		// A contract's name has no separator, but it could be a device's on Windows.
-		if path = b.Contract.Name() + ".cordon"; !filepath.IsLocal(path) {
+		if path = b.Contract.Name() + ".cordon"; !filename.Host.Holds(path) {
 			return Pulled{}, fault.Invalid("%q cannot be a file's name here: choose one with -o", path)
 		}
 	}

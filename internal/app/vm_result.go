@@ -23,9 +23,15 @@ func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error)
 	if t == nil {
 		return value.Null, nil
 	}
+	root, err := os.OpenRoot(out)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
+	names := &bulk.Speller{Tree: root}
 	data := []byte(`"/out"`)
 	if t.Kind != value.Dir {
-		file, err := inOutput(out, value.File, "result.json")
+		file, err := inOutput(root, names, value.File, "result.json")
 		if err != nil {
 			return nil, errors.New("the task did not write it")
 		}
@@ -39,28 +45,26 @@ func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error)
 		}
 	}
 	return value.Parser{Bulk: func(kind value.Kind, _, name string) (string, error) {
-		found, err := inOutput(out, kind, name)
+		found, err := inOutput(root, names, kind, name)
 		return string(bulk.Made(found)), err
 	}}.Parse(ctx, t, data)
 }
 
-// inOutput finds on the host the file or dir that a guest names under /out.
-func inOutput(out string, kind value.Kind, name string) (string, error) {
+// inOutput finds on the host the file or dir that a guest names under /out. One
+// that had to be renamed here is missing: another never stands in for it.
+func inOutput(out *os.Root, names *bulk.Speller, kind value.Kind, name string) (string, error) {
 	missing := fmt.Errorf("%.100q is not a %s under /out", name, kind)
 	if !path.IsAbs(name) {
 		name = "/out/" + name
 	}
 	within, ok := strings.CutPrefix(path.Clean(name)+"/", "/out/")
-	root, err := os.OpenRoot(out)
-	if !ok || err != nil {
+	if within = path.Clean(within); !ok || !names.Exact(within) {
 		return "", missing
 	}
-	defer root.Close()
-	within = path.Clean(within)
-	if info, err := root.Stat(within); err != nil || info.IsDir() != (kind == value.Dir) {
+	if info, err := out.Stat(within); err != nil || info.IsDir() != (kind == value.Dir) {
 		return "", missing
 	}
-	return filepath.Join(out, within), nil
+	return filepath.Join(out.Name(), within), nil
 }
 
 // charge counts one run against the step's max-output, which all elements of an

@@ -140,7 +140,7 @@ func TestStreamServesOnlyItsOwnFilesWithinItsCap(t *testing.T) {
 	_, _ = s.Offer(value.File, "", string(Given(dir+"/gone")))
 	for _, c := range [][4]string{
 		{"GET", "0", "", "given"}, {"GET", "1", "", "no such file or directory"}, {"GET", "2", "", "not a file that"}, {"GET", "-1", "", "not a file that"},
-		{"GET", "caller:" + dir + "/given", "", "not a file that"}, {"PUT", "..%2Fx", "", "no folder"}, {"PUT", "a%1B", "", "plain text"},
+		{"GET", "caller:" + dir + "/given", "", "not a file that"}, {"PUT", "..%2Fx", "", "no folder"}, {"PUT", "..", "", "no folder"}, {"PUT", "", "", "no folder"}, {"PUT", "a%1B", "", "plain text"},
 		{"PUT", "new", "12345", "2"}, {"GET", "2", "", "12345"}, {"DELETE", "2", "", "only be read or created"}, {"PUT", "more", "6", "max-output"},
 	} {
 		if s.Err() != nil {

@@ -9,9 +9,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/value"
 )
 
@@ -105,7 +105,7 @@ func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (st
 // place creates e in dir, under the first free form of want. If merge, a folder that is already there will do.
 func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge bool) (string, error) {
 	// Git obeys what is in such a folder, so none that exists is added to.
-	repository := strings.EqualFold(want, ".git")
+	repository := filename.IsGit(want)
 	merge = merge && !repository
 	name, err := d.names.Place(dir, want, func(name string) error {
 		name = path.Join(dir, name)

@@ -4,13 +4,11 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
-	"runtime"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
+	"example.com/cordon/internal/filename"
 )
 
 // A Namer finds names that this system can hold and that are free. The zero value is ready.
@@ -22,7 +20,7 @@ type Namer struct {
 // returns that form: a.txt, then a.1.txt. dir only tells one folder from another.
 // It is the filesystem that judges, so names that it folds together come apart too.
 func (n *Namer) Place(dir, want string, create func(name string) error) (string, error) {
-	want = portable(runtime.GOOS, want)
+	want = filename.Host.Mend(want)
 	for name := want; ; {
 		if err := create(name); !errors.Is(err, fs.ErrExist) {
 			return name, err
@@ -31,7 +29,7 @@ func (n *Namer) Place(dir, want string, create func(name string) error) (string,
 			n.last = map[string]int{}
 		}
 		// Folded, or each spelling of a name would try all the numbers of the others.
-		key := norm.NFC.String(strings.ToLower(dir + "/" + want))
+		key := filename.Fold(dir + "/" + want)
 		n.last[key]++
 		name = numbered(want, n.last[key])
 	}
@@ -49,22 +47,4 @@ func numbered(name string, number int) string {
 		stem = stem[:len(stem)-size]
 	}
 	return stem + rest
-}
-
-var (
-	windowsSigns  = regexp.MustCompile(`[\x00-\x1f<>:"\\|?*]|[. ]$`)
-	windowsDevice = regexp.MustCompile(`(?i)^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
-)
-
-// portable mends a name that the system would refuse, or take for a device, a stream or a path.
-func portable(goos, name string) string {
-	if goos == "darwin" || goos == "windows" {
-		name = strings.ToValidUTF8(name, "_")
-	}
-	if goos == "windows" {
-		if name = windowsSigns.ReplaceAllString(name, "_"); windowsDevice.MatchString(name) {
-			name = "_" + name
-		}
-	}
-	return name
 }

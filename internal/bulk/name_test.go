@@ -1,22 +1,17 @@
 package bulk
 
 import (
+	"errors"
 	"io/fs"
+	"os"
+	"strconv"
 	"strings"
 	"testing"
-)
 
-func TestPortable(t *testing.T) {
-	for name, want := range map[string]string{"NUL": "_NUL", "con.txt": "_con.txt", "COM¹ .a": "_COM¹ .a", "console": "console", "a:b": "a_b",
-		`..\x`: ".._x", ".. ": ".._", "a.": "a_", "a\n?": "a__", "\xff": "_", "日本.txt": "日本.txt"} {
-		if got := portable("windows", name); got != want || portable("linux", name) != name {
-			t.Errorf("%q is %q on Windows, want %q", name, got, want)
-		}
-	}
-	if got := portable("darwin", "a:\xff"); got != "a:_" {
-		t.Errorf("on macOS: %q", got)
-	}
-}
+	"example.com/cordon/internal/bulk/bulktest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/value"
+)
 
 func TestPlaceOnAFilesystemThatFoldsCase(t *testing.T) {
 	var n Namer
@@ -32,6 +27,46 @@ func TestPlaceOnAFilesystemThatFoldsCase(t *testing.T) {
 		})
 		if got != c[1] || err != nil {
 			t.Errorf("%s became %s, %v", c[0], got, err)
+		}
+	}
+}
+
+func TestDeliverMergesNoSpellingOfGit(t *testing.T) {
+	for _, git := range []string{".GIT", "GIT~1", ".g\u200cit", ".git."} {
+		out := Out{Dir: tree(t, git+"/config")}
+		if _, err := out.Deliver(t.Context(), &value.Type{Kind: value.Dir}, strconv.AppendQuote(nil, string(Made(tree(t, git+"/hooks/x"))))); err != nil {
+			t.Fatal(err)
+		}
+		if got, _ := walk(t, Filter{}, Made(out.Dir+"/"+git)); got != "config" {
+			t.Errorf("%+q holds %s", git, got)
+		}
+	}
+}
+
+// short has a name that is no spelling of the file that it finds.
+type short struct{ bulktest.Folding }
+
+func (s short) Lstat(name string) (fs.FileInfo, error) {
+	return s.Folding.Lstat(strings.Replace(name, "DI~1", "dir", 1))
+}
+
+func TestSpeller(t *testing.T) {
+	root, err := os.OpenRoot(tree(t, "dir/File"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer root.Close()
+	s := Speller{Tree: short{bulktest.Folding{Root: root}}}
+	for name, want := range map[string]struct {
+		spelt string
+		err   error
+		exact bool
+	}{
+		"dir/File": {"dir/File", nil, true}, "dir/FILE": {"dir/File", nil, false}, "DIR/File": {"DIR/File", nil, false},
+		"DIR": {"dir", nil, false}, "dir/none": {"", fs.ErrNotExist, false}, "DI~1": {"", fault.ErrRefused, false},
+	} {
+		if spelt, err := s.Spell(name); spelt != want.spelt || !errors.Is(err, want.err) || s.Exact(name) != want.exact {
+			t.Errorf("%s: got %q, %v, want %v", name, spelt, err, want)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
@@ -112,7 +113,7 @@ func (s *Stream) open(name string) (io.ReadCloser, error) {
 }
 
 func (s *Stream) create(ctx context.Context, name string, content io.Reader) (io.ReadCloser, error) {
-	if !filepath.IsLocal(name) || name == "." || len(name) > 200 || !utf8.ValidString(name) || strings.ContainsAny(name, `/\`) || text.Escape(name) != name {
+	if name == "" || name == "." || name == ".." || len(name) > 200 || !utf8.ValidString(name) || strings.ContainsAny(name, `/\`) || text.Escape(name) != name {
 		return nil, errors.New("a file's name must be at most 200 bytes of plain text, with no folder")
 	}
 	s.mu.Lock()
@@ -127,7 +128,7 @@ func (s *Stream) create(ctx context.Context, name string, content io.Reader) (io
 	if err != nil {
 		return nil, errors.New("the host has no scratch space")
 	}
-	f, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := os.OpenFile(filepath.Join(dir, filename.Host.Mend(name)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -7,10 +7,10 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/text"
 )
 
@@ -78,7 +78,7 @@ const (
 
 // folder walks the open folder at prefix.
 func (w *walker) folder(dir *os.Root, prefix string, within standing) error {
-	names, err := sortedNames(dir)
+	names, err := sortedNames(dir, ".")
 	if err != nil {
 		return fmt.Errorf("%s: %w", filepath.Join(w.top.Path(), prefix), err)
 	}
@@ -94,8 +94,8 @@ func (w *walker) folder(dir *os.Root, prefix string, within standing) error {
 }
 
 // sortedNames keeps only names: ReadDir in a Root would also stat every entry, and hold all that.
-func sortedNames(dir *os.Root) ([]string, error) {
-	f, err := dir.Open(".")
+func sortedNames(tree Tree, dir string) ([]string, error) {
+	f, err := tree.Open(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -216,5 +216,5 @@ func LinkStaysInside(name, target string) bool {
 		up++
 	}
 	return target != "" && !path.IsAbs(target) && filepath.VolumeName(target) == "" && !strings.ContainsAny(target, "\\\x00") &&
-		up <= strings.Count(name, "/") && !slices.ContainsFunc(parts[up:], func(part string) bool { return part == ".." || portable(runtime.GOOS, part) != part })
+		up <= strings.Count(name, "/") && !slices.ContainsFunc(parts[up:], func(part string) bool { return part == ".." || !filename.Host.Holds(part) })
 }

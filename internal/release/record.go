@@ -14,6 +14,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/store"
 )
 
@@ -81,7 +82,7 @@ func Find(home, run string) (*Folder, error) {
 		}
 	}
 	r := record{Out: run}
-	if namePattern.MatchString(run) {
+	if namePattern.MatchString(run) && filename.Host.Holds(run) {
 		if err := load(recordPath(home, run), &r, &r.Version); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Refused("cannot use the record in %s: %w", recordPath(home, run), err)
 		}

@@ -74,7 +74,7 @@ func (s *Store) apply(ctx context.Context, c *Changes) error {
 
 // prepare does all that needs space, and changes nothing of the user's.
 func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journal, error) {
-	moves, err := plan(root, c.Changes)
+	moves, err := plan(root, &bulk.Speller{Tree: root}, c.Changes)
 	if err != nil {
 		return nil, err
 	}
@@ -100,21 +100,29 @@ func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journa
 
 // plan checks the changes against the folder, and orders the moves: old files
 // out, emptied folders that are in the way out, then new folders and files in.
-func plan(root *os.Root, changes []change) ([]move, error) {
+func plan(root *os.Root, names *bulk.Speller, changes []change) ([]move, error) {
 	var out, emptied, in []move
 	var stale []string
 	leaving, made := map[string]bool{}, map[string]bool{}
 	for _, ch := range changes {
 		leaving[string(ch.Path)] = ch.Old.present()
 	}
+	spellings := newRespeller(root, names, changes, leaving)
 	for _, ch := range changes {
 		name := string(ch.Path)
+		free, err := spellings.check(ch)
+		if err != nil {
+			return nil, err
+		}
+		if free != "" {
+			leaving[free] = true // what seems to be there
+		}
 		missing, err := missingFolders(root, name, leaving)
 		if err != nil {
 			return nil, err
 		}
 		var now state
-		if len(missing) == 0 {
+		if len(missing) == 0 && free == "" {
 			if now, err = stateOf(root, name); err != nil {
 				return nil, err
 			}
@@ -143,7 +151,7 @@ func plan(root *os.Root, changes []change) ([]move, error) {
 	if stale != nil {
 		return nil, errStale(stale...)
 	}
-	return slices.Concat(out, emptied, in), nil
+	return slices.Concat(out, emptied, spellings.moves, in), nil
 }
 
 func errStale(names ...string) error {

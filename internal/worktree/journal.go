@@ -154,7 +154,7 @@ func place(root *os.Root, slot, name string) error {
 		return err
 	}
 	if _, err := root.Lstat(name); err == nil {
-		return fmt.Errorf("%s is in the way", name)
+		return fmt.Errorf("%s is in the way, or a name that this filesystem takes for it", name)
 	} else if !absent(err) {
 		return err
 	}

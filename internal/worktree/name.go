@@ -3,15 +3,14 @@ package worktree
 import (
 	"path"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 
 	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/store"
 )
 
@@ -31,27 +30,13 @@ func (p *rawPath) UnmarshalText(data []byte) error {
 
 // underGit reports whether any system would take a part of name for .git.
 func underGit(name string) bool {
-	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' || r == '\\' }) {
-		part, _, _ = strings.Cut(part, ":") // an NTFS stream
-		part = strings.Map(func(r rune) rune {
-			if unicode.Is(unicode.Cf, r) { // HFS+ passes over these
-				return -1
-			}
-			return unicode.ToLower(unicode.ToUpper(r))
-		}, part)
-		part = strings.TrimRight(part, ". ")
-		if number, short := strings.CutPrefix(part, "git~"); part == ".git" || short && number != "" && strings.Trim(number, "0123456789") == "" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(strings.FieldsFunc(name, func(r rune) bool { return r == '/' || r == '\\' }), filename.IsGit)
 }
 
 // writable reports whether a change may have the slash-separated path name.
 func writable(name string) bool {
 	return name != "." && name == path.Clean(name) && filepath.IsLocal(name) && !strings.Contains(name, "\x00") && !underGit(name) &&
-		!strings.Contains("/"+name, "/"+store.TempPrefix) &&
-		(runtime.GOOS != "windows" || !strings.ContainsAny(name, `\:`) && !strings.Contains(name+"/", "./") && !strings.Contains(name+"/", " /"))
+		!strings.Contains("/"+name, "/"+store.TempPrefix) && !atOrAbove(name, func(at string) bool { return !filename.Host.Holds(path.Base(at)) })
 }
 
 func linkAllowed(name, target string) bool {
@@ -77,7 +62,7 @@ var activeNames = []string{
 }
 
 func active(name string) bool {
-	return atOrAbove(strings.ToLower(name), func(at string) bool {
+	return atOrAbove(filename.Fold(name), func(at string) bool {
 		return slices.ContainsFunc(activeNames, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path.Base(at)) })
 	})
 }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/store"
 )
 
@@ -81,7 +82,7 @@ func wellFormed(s state) bool {
 }
 
 func checkRunID(id string) error {
-	if id == "" || len(id) > 100 || id[0] == '.' || strings.Trim(strings.ToLower(id), "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" {
+	if id == "" || len(id) > 100 || id[0] == '.' || strings.Trim(strings.ToLower(id), "abcdefghijklmnopqrstuvwxyz0123456789._-") != "" || !filename.Host.Holds(id) {
 		return fault.Invalid("%q is not the ID of a run: see cordon changes --list", id)
 	}
 	return nil

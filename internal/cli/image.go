@@ -24,7 +24,7 @@ func imageCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand())
+	cmd.AddCommand(imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand(), exportKitCommand(), importKitCommand())
 	return cmd
 }
 
@@ -58,6 +58,38 @@ func imageImportCommand() *cobra.Command {
 			d, err := interruptible(ctx, func() (digest.Digest, error) { return a.ImportImage(ctx, args[0], args[1]) })
 			if err == nil {
 				fmt.Println(d)
+			}
+			return err
+		}),
+	}
+}
+
+func exportKitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "export-kit FILE",
+		Short:   "Pack the kernel, agent and base images for a Windows host",
+		Example: "  cordon image export-kit kit.zip",
+		Args:    arguments(1, 1),
+		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+			d, err := a.ExportKit(ctx, args[0])
+			if err == nil {
+				fmt.Println(d)
+			}
+			return err
+		}),
+	}
+}
+
+func importKitCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "import-kit FILE DIGEST",
+		Short:   "Take a kit, given the digest that export-kit printed",
+		Example: "  cordon image import-kit kit.zip sha256:…",
+		Args:    arguments(2, 2),
+		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+			err := a.ImportKit(args[0], args[1])
+			if err == nil {
+				say("Imported the kit.")
 			}
 			return err
 		}),

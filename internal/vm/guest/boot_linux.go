@@ -90,6 +90,7 @@ func loadModules() error {
 		}
 		switch err := unix.InitModule(module, ""); {
 		case errors.Is(err, unix.EEXIST): // it is built in as well
+		case errors.Is(err, unix.EBUSY): // vsock has its one way to the host already
 		case errors.Is(err, unix.ENODEV): // it is for another hypervisor
 			declined = true
 		case errors.Is(err, unix.ENOENT) && declined: // it needs such a one

@@ -28,7 +28,7 @@ func (a *agent) runUnderFirmware(hasStream bool) error {
 	}
 	switch {
 	case hasStream:
-		stream, err := acceptVsock(unix.VMADDR_CID_HOST)
+		stream, err := acceptHost()
 		if err != nil {
 			return errors.Join(a.refusal, err)
 		}

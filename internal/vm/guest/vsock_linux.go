@@ -9,9 +9,9 @@ import (
 	"example.com/cordon/internal/vm/wire"
 )
 
-// acceptVsock returns the first connection from the context peer. It hangs up
-// on any other, and listens no longer once it has one.
-func acceptVsock(peer uint32) (*os.File, error) {
+// acceptHost returns the first connection from the host. It hangs up on any
+// other, and listens no longer once it has one.
+func acceptHost() (*os.File, error) {
 	listener, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, wrap("open", "vsock", err)
@@ -30,7 +30,7 @@ func acceptVsock(peer uint32) (*os.File, error) {
 		} else if err != nil {
 			return nil, wrap("accept on", "vsock", err)
 		}
-		if from, ok := address.(*unix.SockaddrVM); ok && from.CID == peer {
+		if from, ok := address.(*unix.SockaddrVM); ok && from.CID == unix.VMADDR_CID_HOST {
 			return os.NewFile(uintptr(fd), "vsock"), nil
 		}
 		unix.Close(fd)

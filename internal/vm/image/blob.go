@@ -41,7 +41,7 @@ func (s *Store) put(ctx context.Context, what string, r io.Reader) (digest.Diges
 		return "", err
 	}
 	d := digest.FromSum(sum.Sum(nil))
-	return d, os.Rename(incoming, s.blobPath(d))
+	return d, store.Rename(incoming, s.blobPath(d))
 }
 
 // putAs is put for a blob whose digest is known.

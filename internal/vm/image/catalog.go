@@ -37,7 +37,7 @@ type entry struct {
 func (s *Store) catalogPath() string { return filepath.Join(s.config.Home, "images", "catalog.json") }
 
 func (s *Store) catalog() (*catalog, error) {
-	data, err := os.ReadFile(s.catalogPath())
+	data, err := store.ReadFile(s.catalogPath())
 	if errors.Is(err, fs.ErrNotExist) {
 		return &catalog{catalogVersion, map[digest.Digest]*entry{}, map[string]string{}}, nil
 	}

@@ -31,8 +31,8 @@ const (
 	pdfPart    = "pdf.ext4"
 )
 
-// KitPrograms names the Linux programs of Cordon's that a kit holds.
-func KitPrograms() []string { return []string{"cordon-guest", "cordon-gate"} }
+// kitPrograms names the Linux programs of Cordon's that a kit holds.
+func kitPrograms() []string { return []string{"cordon-guest", "cordon-gate"} }
 
 func fetchedParts() []string { return []string{linuxPart, loaderPart, basePart, pdfPart} }
 
@@ -67,7 +67,8 @@ func (s *Store) part(ctx context.Context, name string) (*store.Entry, error) {
 	return e, err
 }
 
-// KitProgram returns the path of the kit's copy of one of [KitPrograms], or "" if there is no kit.
+// KitProgram returns the path of the kit's copy of cordon-guest or
+// cordon-gate, or "" if there is no kit.
 func (s *Store) KitProgram(name string) (string, error) {
 	e, err := s.fromKit(name)
 	if e == nil {
@@ -119,7 +120,7 @@ func openKit(f *os.File) (*kit, error) {
 	case k.Arch != arch:
 		return nil, fmt.Errorf("it is for %.20q, and this machine is %s", k.Arch, arch)
 	}
-	for _, name := range append(fetchedParts(), KitPrograms()...) {
+	for _, name := range append(fetchedParts(), kitPrograms()...) {
 		if k.Parts[name] == "" {
 			return nil, fmt.Errorf("it lacks %s", name)
 		}
@@ -175,7 +176,7 @@ func (s *Store) ImportKit(path string, want digest.Digest) error {
 
 func checkKit(f *os.File) error {
 	k, err := openKit(f)
-	for _, name := range append(fetchedParts(), KitPrograms()...) {
+	for _, name := range append(fetchedParts(), kitPrograms()...) {
 		if err == nil {
 			err = k.extract(io.Discard, name)
 		}
@@ -183,8 +184,8 @@ func checkKit(f *os.File) error {
 	return err
 }
 
-// ExportKit writes a kit to w, and returns its digest. program finds each of
-// [KitPrograms]. The same parts always give the same bytes.
+// ExportKit writes a kit to w, and returns its digest. program finds
+// cordon-guest and cordon-gate. The same parts always give the same bytes.
 func (s *Store) ExportKit(ctx context.Context, w io.Writer, program func(name string) (string, error)) (digest.Digest, error) {
 	sum := sha256.New()
 	archive := zip.NewWriter(io.MultiWriter(w, sum))
@@ -197,7 +198,7 @@ func (s *Store) ExportKit(ctx context.Context, w io.Writer, program func(name st
 		}
 		return err
 	}
-	for _, name := range KitPrograms() {
+	for _, name := range kitPrograms() {
 		path, err := program(name)
 		if err != nil {
 			return "", err

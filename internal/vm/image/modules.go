@@ -45,9 +45,10 @@ func microvmDrivers() []string {
 }
 
 // firmwareDrivers lists what the agent uses on Hyper-V. The virtio drivers let
-// the same boot disk be tested under QEMU.
+// the same boot disk be tested under QEMU. They come last, since the first
+// driver for vsock shuts out any other.
 func firmwareDrivers() []string {
-	return []string{"overlay", "ext4", "sd_mod", "virtio_pci", "virtio_scsi", "hv_vmbus", "hv_storvsc", "hv_sock"}
+	return []string{"overlay", "ext4", "sd_mod", "hv_vmbus", "hv_storvsc", "hv_sock", "virtio_pci", "virtio_scsi", "vmw_vsock_virtio_transport"}
 }
 
 // libraries lists the modules that those drivers are known to depend on.
@@ -55,7 +56,7 @@ func libraries() []string {
 	return []string{
 		"jbd2", "mbcache", "crc16", "crc32c_generic",
 		"scsi_common", "scsi_mod", "scsi_transport_fc", "vsock",
-		"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev",
+		"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "vmw_vsock_virtio_transport_common",
 	}
 }
 

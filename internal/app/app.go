@@ -3,7 +3,6 @@
 package app
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -18,8 +17,8 @@ import (
 
 // Config says where Cordon keeps things. Each empty field has a default.
 type Config struct {
-	Home  string    // state: $CORDON_HOME, or cordon in the user's configuration folder
-	Cache string    // what can be rebuilt: $CORDON_CACHE, or cordon in the user's cache folder
+	Home  string    // state: $CORDON_HOME, or the system's usual place
+	Cache string    // what can be rebuilt: $CORDON_CACHE, or the system's usual place
 	Bin   string    // the folder of cordon-wasm: that of this program, or else one on $PATH
 	Log   io.Writer // notices and tasks' logs, already safe to display: discarded
 }
@@ -35,11 +34,7 @@ type App struct {
 
 // New fills in cfg's defaults. It touches no file.
 func New(cfg Config) (*App, error) {
-	home, err := folder(cfg.Home, "CORDON_HOME", os.UserConfigDir)
-	if err != nil {
-		return nil, err
-	}
-	cache, err := folder(cfg.Cache, "CORDON_CACHE", os.UserCacheDir)
+	home, cache, err := cfg.folders(runtime.GOOS)
 	if err != nil {
 		return nil, err
 	}
@@ -53,17 +48,6 @@ func (a *App) WithLog(w io.Writer) *App {
 	other := *a
 	other.log = &logger{w: w}
 	return &other
-}
-
-func folder(given, variable string, usual func() (string, error)) (string, error) {
-	if dir := cmp.Or(given, os.Getenv(variable)); dir != "" {
-		return filepath.Abs(dir)
-	}
-	dir, err := usual()
-	if err != nil {
-		return "", fmt.Errorf("%w: set %s", err, variable)
-	}
-	return filepath.Join(dir, "cordon"), nil
 }
 
 // program finds one of Cordon's own programs.

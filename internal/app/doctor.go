@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/vm/machine"
 	"example.com/cordon/internal/wasm/client"
 )
@@ -46,7 +46,7 @@ func check(name, found string, err error, fix string) machine.Check {
 }
 
 func writable(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := store.MkdirAll(dir); err != nil {
 		return err
 	}
 	return CheckWritable(filepath.Join(dir, "trial"))

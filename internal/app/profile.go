@@ -46,7 +46,7 @@ func (a *App) SaveProfile(name string, p Profile) error {
 	}
 	p.Version = profileVersion
 	data, err := json.MarshalIndent(p, "", "  ")
-	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+	if err = errors.Join(err, store.MkdirAll(filepath.Dir(path))); err != nil {
 		return err
 	}
 	return store.WriteFile(path, 0o600, append(data, '\n'))

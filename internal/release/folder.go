@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/store"
 )
 
 // What a run leaves in its folder.
@@ -69,7 +70,7 @@ func Claim(dir, runID string, now time.Time) (*Folder, error) {
 	if err := CheckFree(dir); err != nil {
 		return nil, err
 	}
-	if err := os.Mkdir(filepath.Join(dir, HeldDir), 0o700); err != nil { // another run may just have made it
+	if err := store.Mkdir(filepath.Join(dir, HeldDir)); err != nil { // another run may just have made it
 		return nil, cmp.Or(CheckFree(dir), fault.Invalid("cannot write to the output folder: %w", err))
 	}
 	return &Folder{dir, Audit{Version: version, RunID: runID, Time: now.UTC().Truncate(time.Second), Files: []File{}}}, nil
@@ -161,5 +162,5 @@ func (o *Folder) copyOut(f File, to string, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
-	return os.Rename(checked, to)
+	return store.Rename(checked, to)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -90,7 +89,7 @@ func save(path string, perm fs.FileMode, v any) error {
 
 // load reads into v, whose version field is at found, only what save could have written.
 func load(path string, v any, found *int) error {
-	data, err := os.ReadFile(path)
+	data, err := store.ReadFile(path)
 	if err != nil {
 		return err
 	}

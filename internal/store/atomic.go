@@ -9,9 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/gofrs/flock"
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // TempPrefix starts the name of a file that is still being written.
@@ -48,27 +48,24 @@ func Write(path string, perm fs.FileMode, fill func(*os.File) error) (err error)
 	if err := errors.Join(f.Chmod(perm), f.Sync(), f.Close()); err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	if err := os.Rename(f.Name(), path); err != nil {
+	if err := Rename(f.Name(), path); err != nil {
 		return err
 	}
 	return syncDir(filepath.Dir(path))
 }
 
-func syncDir(dir string) error {
-	if runtime.GOOS == "windows" { // it cannot sync a folder
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
-}
+// Rename is os.Rename. Windows refuses that while anything has either file
+// open, such as a reader or a virus scanner, so there it tries for two seconds.
+func Rename(from, to string) error { return robustio.Rename(from, to) }
+
+// ReadFile is os.ReadFile for a file that Write may be replacing, which Windows
+// refuses to open for that moment.
+func ReadFile(path string) ([]byte, error) { return robustio.ReadFile(path) }
 
 // Lock waits for the exclusive lock that guards path, creating its folder if
 // need be. The lock ends with Close, or with the process.
 func Lock(path string) (io.Closer, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+	if err := MkdirAll(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
 	lock := flock.New(path + ".lock")

@@ -125,7 +125,7 @@ func create(path string, source digest.Digest, build func(io.Writer) error) erro
 }
 
 func open(path string, source digest.Digest, m measure) (*Entry, error) {
-	data, err := os.ReadFile(path + ".json")
+	data, err := ReadFile(path + ".json")
 	if err != nil {
 		return nil, err
 	}

@@ -96,7 +96,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if in.Digest, err = disk.PackInput(ctx, in.File, job.Filter, sources); err != nil {
 		return err
 	}
-	if err := errors.Join(disk.FormatScratch(scratch.File, job.Disk), d.out.Truncate(d.outSize)); err != nil {
+	if err := errors.Join(disk.FormatScratch(scratch.File, job.Disk), disk.Blank(d.out, d.outSize)); err != nil {
 		return err
 	}
 	described := append([]machine.Disk{

@@ -146,7 +146,7 @@ type Changes struct {
 // Load opens the changes of a run, or of the last run if runID is "". The last
 // run may have none; an earlier one never stands in for it.
 func (s *Store) Load(runID string) (*Changes, error) {
-	last, err := os.ReadFile(filepath.Join(s.dir, "last"))
+	last, err := store.ReadFile(filepath.Join(s.dir, "last"))
 	if runID == "" {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Invalid("there are no changes: they come from cordon run --work DIR")

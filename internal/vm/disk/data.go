@@ -110,7 +110,7 @@ func commit(dir, packed string, r Record) (replaced bool, err error) {
 		return false, err
 	}
 	before, _ := os.ReadDir(dir)
-	if err := os.Rename(packed, filepath.Join(dir, r.file())); err != nil {
+	if err := store.Rename(packed, filepath.Join(dir, r.file())); err != nil {
 		return false, err
 	}
 	if err := store.WriteFile(filepath.Join(dir, recordFile), 0o600, append(data, '\n')); err != nil {

@@ -74,7 +74,7 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 		}
 		return nil
 	})
-	for _, what := range []string{leavingLinks, specials, tooDeep, setIDs, renamed} {
+	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, setIDs, renamed} {
 		if n := x.notes[what]; n != nil && notice != nil {
 			notice("%s: %s", what, n)
 		}
@@ -105,6 +105,7 @@ func each(ctx context.Context, r *frame.Reader, visit func(frame.Record, io.Read
 
 const (
 	leavingLinks = "left out of the output, links that lead out of it"
+	barredLinks  = "left out of the output, links, which Windows allows only in Developer Mode"
 	specials     = "left out of the output, devices, pipes or sockets"
 	tooDeep      = "left out of the output, paths too deep or too long, in"
 	setIDs       = "delivered without their set-id bits"
@@ -205,6 +206,10 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	}
 	above, want := path.Split(r.Name)
 	name, err := x.names.Place(above, want, create)
+	if r.Kind == frame.Link && mayNotLink(err) {
+		x.note(barredLinks, r.Name)
+		return nil
+	}
 	if err == nil && name != want {
 		x.note(renamed, r.Name+" to "+name)
 	}

@@ -37,6 +37,9 @@ func FormatScratch(f *os.File, size int64) error {
 	return hostError(newLayout(size).write(f, size), filepath.Dir(f.Name()))
 }
 
+// Blank makes the empty file f a disk of size zeros, which take no space.
+func Blank(f *os.File, size int64) error { return errors.Join(allowHoles(f), f.Truncate(size)) }
+
 type layout struct{ blocks, groups, groupInodes, tableBlocks, headBlocks int }
 
 func newLayout(size int64) layout {
@@ -61,7 +64,7 @@ func (l layout) group(g int) (bitmap, blocks, used int) {
 }
 
 func (l layout) write(f *os.File, size int64) error {
-	if err := errors.Join(allowHoles(f), f.Truncate(size)); err != nil {
+	if err := Blank(f, size); err != nil {
 		return err
 	}
 	head, free := make([]byte, l.headBlocks*blockSize), 0

@@ -1,0 +1,39 @@
+package store
+
+import (
+	"io/fs"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// Mkdir makes a folder that is closed to other users. Windows ignores modes, so
+// it gets an access list that takes nothing from above, and passes down to all in it.
+func Mkdir(dir string) error {
+	if err := mkdir(dir); err != nil {
+		return &fs.PathError{Op: "mkdir", Path: dir, Err: err}
+	}
+	return nil
+}
+
+func mkdir(dir string) error {
+	name, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return err
+	}
+	user, err := windows.GetCurrentProcessToken().GetTokenUser()
+	if err != nil {
+		return err
+	}
+	// Full access for the user, the system and administrators, as in a user's profile.
+	access, err := windows.SecurityDescriptorFromString("D:P(A;OICI;FA;;;" + user.User.Sid.String() + ")(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)")
+	if err != nil {
+		return err
+	}
+	attributes := windows.SecurityAttributes{SecurityDescriptor: access}
+	attributes.Length = uint32(unsafe.Sizeof(attributes))
+	return windows.CreateDirectory(name, &attributes)
+}
+
+// syncDir does nothing: Windows has no documented way to sync a folder.
+func syncDir(string) error { return nil }

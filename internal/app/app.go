@@ -12,6 +12,7 @@ import (
 
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/trust"
+	"example.com/cordon/internal/vm/hyperv"
 	"example.com/cordon/internal/wasm/client"
 )
 
@@ -30,6 +31,8 @@ type App struct {
 	cache *store.Cache
 	trust *trust.Store
 	log   *logger
+
+	hyperV *hyperv.Host // nil, except on Windows
 }
 
 // New fills in cfg's defaults. It touches no file.
@@ -38,7 +41,7 @@ func New(cfg Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}}
+	a := &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}, hyperV: hyperv.Local()}
 	a.trust.Record = a.logEndorsement
 	return a, nil
 }

@@ -2,6 +2,7 @@ package app
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,8 +40,15 @@ func (c *call) id() string {
 
 func (a *App) scratchDir() string { return filepath.Join(a.cache.Dir(), "scratch") }
 
-// Sweep removes the scratch files of runs that were killed, and counts those runs.
-func (a *App) Sweep() (int, error) { return store.Sweep(a.scratchDir()) }
+// Sweep removes the VMs and scratch files of runs that were killed, and counts those runs.
+func (a *App) Sweep() (int, error) {
+	var stuck error
+	if a.hyperV != nil { // QEMU's die with their runs
+		_, stuck = a.hyperVBackend().Sweep()
+	}
+	runs, err := store.Sweep(a.scratchDir())
+	return runs, errors.Join(stuck, err)
+}
 
 // openScratch makes the scratch space, once. No step may be the one to do it:
 // the time that it took would tell that step whether an earlier one made a file.

@@ -49,6 +49,9 @@ func (p *passage) hardware() machine.Hardware {
 }
 
 func (p *passage) prepareGates(ctx context.Context) (err error) {
+	if _, err := p.host.plan(ctx, p.hardware()); err != nil {
+		return err
+	}
 	if p.quarantine {
 		if p.converter, err = p.program(ctx, "", "", "quarantine"); err != nil {
 			return err
@@ -59,8 +62,7 @@ func (p *passage) prepareGates(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	_, err = p.host.plan(ctx, p.hardware())
-	return err
+	return nil
 }
 
 // program readies the caller's own program, or without one, that verb of cordon-gate.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/vm/hyperv"
 	"example.com/cordon/internal/vm/machine"
 	"example.com/cordon/internal/vm/qemu"
 )
@@ -17,6 +19,13 @@ type VMOptions struct {
 	Kernel         string // a kernel image or .deb, in place of the distribution's: $CORDON_KERNEL
 	Pin            string // the digest that the hypervisor's binary must have: $CORDON_QEMU_PIN
 	AllowEmulation bool   // at tiers 2 and 3
+	// AllowUnmeasured accepts, at tiers 2 and 3 and behind the screen, what Hyper-V cannot show.
+	AllowUnmeasured bool
+}
+
+type backend interface {
+	machine.Backend
+	Doctor(ctx context.Context, boot *machine.Boot) []machine.Check
 }
 
 // A hypervisor plans machines for one Caller, each kind once.
@@ -25,24 +34,50 @@ type hypervisor struct {
 	opts VMOptions
 
 	mu      sync.Mutex
-	backend *qemu.Backend
+	backend backend
 	boot    *machine.Boot
 	plans   map[machine.Hardware]machine.Plan
 }
 
-func (h *hypervisor) openBackend() error {
-	if h.backend != nil {
-		return nil
+// canRunVMs returns an error on a platform that has no backend.
+func (a *App) canRunVMs() error {
+	if a.hyperV == nil && !qemu.Supported {
+		return machine.ErrNoBackend
+	}
+	return nil
+}
+
+func (a *App) hyperVBackend() *hyperv.Backend {
+	return hyperv.New(hyperv.Config{Host: a.hyperV, Records: filepath.Join(a.home, "hyperv"), Notice: a.log.notice})
+}
+
+func (h *hypervisor) openBackend() (err error) {
+	if h.backend == nil {
+		h.plans = map[machine.Hardware]machine.Plan{}
+		h.backend, err = h.newBackend()
+	}
+	return err
+}
+
+func (h *hypervisor) newBackend() (backend, error) {
+	if err := h.app.canRunVMs(); err != nil {
+		return nil, err
+	}
+	pin := cmp.Or(h.opts.Pin, os.Getenv("CORDON_QEMU_PIN"))
+	if h.app.hyperV != nil {
+		if pin != "" {
+			return nil, fault.Refused("VMs here run in Hyper-V, which cannot be pinned: drop --qemu-pin and $CORDON_QEMU_PIN")
+		}
+		return h.app.hyperVBackend(), nil
 	}
 	cfg := qemu.Config{Cache: h.app.cache, Notice: h.app.log.notice}
-	if pin := cmp.Or(h.opts.Pin, os.Getenv("CORDON_QEMU_PIN")); pin != "" {
+	if pin != "" {
 		var err error
 		if cfg.Pin, err = digest.Parse(pin); err != nil {
-			return fault.Invalid("the pin of QEMU: %w", err)
+			return nil, fault.Invalid("the pin of QEMU: %w", err)
 		}
 	}
-	h.backend, h.plans = qemu.New(cfg), map[machine.Hardware]machine.Plan{}
-	return nil
+	return qemu.New(cfg), nil
 }
 
 func (h *hypervisor) openBoot(ctx context.Context) error {
@@ -53,7 +88,11 @@ func (h *hypervisor) openBoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	boot, err := h.app.images().Boot(ctx, agent, cmp.Or(h.opts.Kernel, os.Getenv("CORDON_KERNEL")))
+	open := h.app.images().Boot
+	if h.app.hyperV != nil {
+		open = h.app.images().FirmwareBoot
+	}
+	boot, err := open(ctx, agent, cmp.Or(h.opts.Kernel, os.Getenv("CORDON_KERNEL")))
 	if err == nil {
 		h.boot = &boot
 	}
@@ -69,7 +108,7 @@ func (h *hypervisor) plan(ctx context.Context, hardware machine.Hardware) (machi
 	if err := h.openBoot(ctx); err != nil {
 		return nil, err
 	}
-	hardware.Boot, hardware.AllowEmulation = *h.boot, h.opts.AllowEmulation
+	hardware.Boot, hardware.AllowEmulation, hardware.AllowUnmeasured = *h.boot, h.opts.AllowEmulation, h.opts.AllowUnmeasured
 	if h.plans[hardware] == nil {
 		plan, err := h.backend.Plan(ctx, hardware)
 		if err != nil {
@@ -89,5 +128,6 @@ func (h *hypervisor) close() {
 	if h.boot != nil {
 		h.boot.Kernel.Close()
 		h.boot.Initramfs.Close()
+		h.boot.Loader.Close()
 	}
 }

@@ -38,6 +38,9 @@ func (s *vmSandbox) hardware(c *call) machine.Hardware {
 }
 
 func (s *vmSandbox) prepare(ctx context.Context, c *call) error {
+	if err := s.host.app.canRunVMs(); err != nil { // before an image is found wanting
+		return err
+	}
 	var group errgroup.Group
 	group.Go(func() error {
 		_, err := c.root(ctx, s.Task.ImageDigest())

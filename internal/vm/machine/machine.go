@@ -6,8 +6,10 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
+	"runtime"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/policy"
@@ -65,6 +67,9 @@ type Hardware struct {
 	// show that it has no other live channel.
 	AllowUnmeasured bool
 }
+
+// ErrNoBackend is for a platform on which no backend works.
+var ErrNoBackend = errors.New("there is no VM backend for " + runtime.GOOS + "/" + runtime.GOARCH + ": VMs need Linux or Windows, on amd64")
 
 // A Backend is a hypervisor. It is safe for concurrent use.
 type Backend interface {

@@ -14,6 +14,9 @@ import (
 	"example.com/cordon/internal/vm/machine"
 )
 
+// Supported is whether the backend works on this platform.
+const Supported = true
+
 const mebibyte = 1 << 20
 
 // A Backend is QEMU on this host.

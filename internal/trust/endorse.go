@@ -77,7 +77,7 @@ func (s *Store) revoke(which string, update *flow.Analysis, now time.Time) (revo
 	const shortest = 8 // digits of an identity
 	digits := strings.TrimPrefix(which, "sha256:")
 	meant := func(d digest.Digest) bool {
-		return d != "" && len(digits) >= shortest && strings.HasPrefix(d.Hex(), digits)
+		return len(digits) >= shortest && strings.HasPrefix(d.Hex(), digits)
 	}
 	err = s.locked(func() error {
 		all, damage := s.List()

@@ -25,19 +25,25 @@ func (s *Store) admit(a *flow.Analysis, now time.Time) (under digest.Digest, err
 	// A refusal takes no lock, so that it writes nothing.
 	_, err = s.pinFor(a)
 	if err == nil {
-		err = s.locked(func() error {
-			pin, err := s.pinFor(a)
-			if err != nil {
-				return err
-			}
-			e := newEndorsement(a, pin.Terms, now)
-			e.Under, under = pin.Identity, pin.Identity
-			return s.add(EventAutomatic, e, a)
-		})
+		under, err = s.endorseUnderPin(a, now)
 	}
 	if errors.Is(err, errRecorded) {
 		return "", nil
 	}
+	return under, err
+}
+
+// endorseUnderPin looks for the pin under the lock, since it may have just ended.
+func (s *Store) endorseUnderPin(a *flow.Analysis, now time.Time) (under digest.Digest, err error) {
+	err = s.locked(func() error {
+		pin, err := s.pinFor(a)
+		if err != nil {
+			return err
+		}
+		e := newEndorsement(a, pin.Terms, now)
+		e.Under, under = pin.Identity, pin.Identity
+		return s.add(EventAutomatic, e, a)
+	})
 	return under, err
 }
 

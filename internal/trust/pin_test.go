@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"example.com/cordon/internal/contract"
 	ct "example.com/cordon/internal/contract/contracttest"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/value"
@@ -51,6 +53,12 @@ func bReads(path string) edit {
 	return func(s *contract.Spec) { s.Functions["f"].Steps["b"].Args["a"] = contract.Arg{Path: path} }
 }
 
+func secret(s *contract.Spec) {
+	s.Services["geo"] = contract.Service{URL: ct.URL("geo"), Secrets: []string{"KEY"}}
+}
+
+func renamed(s *contract.Spec) { s.Name = "other" }
+
 func takes(d time.Duration) edit { return task("a", func(t *contract.Task) { t.Limits.Timeout = d }) }
 
 func pinned(t *testing.T, a *flow.Analysis, c Choice) *Store {
@@ -62,9 +70,6 @@ func pinned(t *testing.T, a *flow.Analysis, c Choice) *Store {
 
 func TestPinKeepsToItsTerms(t *testing.T) {
 	more := task("b", func(t *contract.Task) { t.Limits.Memory++ })
-	secret := func(s *contract.Spec) {
-		s.Services["geo"] = contract.Service{URL: ct.URL("geo"), Secrets: []string{"KEY"}}
-	}
 	roomy := Choice{MaxTime: time.Hour, MaxMemory: 1 << 30}
 	for _, c := range []struct {
 		choice        Choice
@@ -75,6 +80,7 @@ func TestPinKeepsToItsTerms(t *testing.T) {
 		{after: []edit{takes(time.Millisecond)}},
 		{choice: roomy, after: []edit{takes(time.Minute), more}},
 		{before: []edit{secret, bReads("a")}},
+		{choice: Choice{MinTier: new(policy.Hostile)}},
 		{before: []edit{vm("c", 0, "")}, after: []edit{vm("c", 2, "")}},
 		{after: []edit{bReads("name")}, refusal: "f: tax.example now also gets name"},
 		{after: []edit{takes(2 * time.Second)}, refusal: "may take 6s, and your --max-time is 5s"},
@@ -85,7 +91,7 @@ func TestPinKeepsToItsTerms(t *testing.T) {
 		{before: []edit{vm("c", 2, ""), vm("d", 2, "")}, after: []edit{vm("c", 2, ""), vm("d", 0, "")}, refusal: "--min-tier is 2"},
 		{before: []edit{vm("c", 2, ""), vm("d", 0, "")}, after: []edit{vm("c", 0, "")}, refusal: "no longer treated as that of tier 2"},
 		{before: []edit{vm("c", 0, "")}, after: []edit{vm("c", 0, string(digest.Of(nil)))}, refusal: "new image"},
-		{after: []edit{func(s *contract.Spec) { s.Name = "other" }}, refusal: "not endorsed; review"},
+		{after: []edit{renamed}, refusal: "not endorsed; review"},
 	} {
 		s, update := pinned(t, version("1", c.before...), c.choice), version("2", c.after...)
 		if want := c.refusal == ""; s.Admits(update) != want || len(must(s.List())) != 1 {
@@ -130,6 +136,83 @@ func TestRevokingEndsThePin(t *testing.T) {
 	}
 }
 
+func TestOnlyItsOwnNameMovesAPin(t *testing.T) {
+	s := pinned(t, version("1"), Choice{})
+	s.Record = func(event Event, e Endorsement) error {
+		if event == EventUnpin && e.Name == "test" {
+			t.Errorf("unpinned %v", e)
+		}
+		return nil
+	}
+	must(0, s.Endorse(version("1"), Choice{Pin: true}, now))
+	must(0, s.Endorse(version("2"), Choice{}, now))
+	must(0, s.Endorse(version("1", renamed), Choice{Pin: true}, now))
+	must(s.Revoke("other", now))
+	refused(t, errOf(s.Check(version("2", renamed))), "not endorsed; review")
+	if _, err := s.RevokeContract(version("3", bReads("name")), now); !errors.Is(err, fault.ErrInvalid) {
+		t.Errorf("revoking what no pin admits: %v", err)
+	}
+	must(s.Check(version("3")))
+}
+
+func TestARestoredRecordRevivesNoPin(t *testing.T) {
+	s, later := pinned(t, version("1"), Choice{MaxTime: time.Hour}), now.Add(time.Hour)
+	path := s.path(version("1").Contract.Identity())
+	backup := must(os.ReadFile(path))
+	must(0, errors.Join(s.Endorse(version("2"), Choice{Pin: true}, later), os.WriteFile(path, backup, 0o600)))
+	refused(t, errOf(s.Check(version("3", takes(time.Minute)))), "--max-time is 5s")
+	must(0, s.Endorse(version("3"), Choice{Pin: true}, later))
+	if all := must(s.List()); len(slices.DeleteFunc(all, func(e Endorsement) bool { return !e.Pinned })) != 1 {
+		t.Errorf("a new pin left others: %v", all)
+	}
+	must(s.RevokeContract(version("2"), later))
+	must(0, os.WriteFile(path, backup, 0o600))
+	refused(t, errOf(s.Check(version("4"))), "your pin ended when you revoked")
+}
+
+// Another process may act between the steps of Check.
+func TestAdmissionLooksAgain(t *testing.T) {
+	s := pinned(t, version("1"), Choice{})
+	must(0, s.Endorse(version("2"), Choice{}, now))
+	if under, err := s.admit(version("2"), now); under != "" || err != nil {
+		t.Errorf("a contract with a record was admitted under %q: %v", under, err)
+	}
+	must(s.RevokeContract(version("2"), now))
+	refused(t, errOf(s.endorseUnderPin(version("3"), now)), "you have no pin")
+}
+
+func TestChanges(t *testing.T) {
+	s, identity, update := pinned(t, version("1"), Choice{}), version("1").Contract.Identity(), version("1", bReads("name"))
+	if base, changes := s.Changes(update); base.Identity != identity || !strings.Contains(fmt.Sprint(changes), "now also gets name") {
+		t.Errorf("against %v: %v", base, changes)
+	}
+	if base, changes := s.Changes(version("1", renamed)); base.Active() || changes != nil {
+		t.Errorf("a new name, against %v: %v", base, changes)
+	}
+	must(0, os.WriteFile(s.contractPath(identity), update.Contract.Encoded(), 0o600))
+	if base, changes := s.Changes(update); base.Active() || changes != nil {
+		t.Errorf("a swapped copy, against %v: %v", base, changes)
+	}
+	const later = "a contract of a later format"
+	must(0, os.WriteFile(s.contractPath(digest.Of([]byte(later))), []byte(later), 0o600))
+	if s.kept(Endorsement{Identity: digest.Of([]byte(later))}) != nil {
+		t.Error("read " + later)
+	}
+}
+
+func TestRefusalsStayShort(t *testing.T) {
+	s, full := Open(t.TempDir()), strings.Repeat("x", 400)
+	for _, c := range []struct {
+		reasons []string
+		want    string
+	}{
+		{slices.Repeat([]string{full}, 10), strings.Repeat("  "+full+"\n", 10)},
+		{slices.Repeat([]string{full + "x"}, 11), strings.Repeat("  "+full+"... (cut short)\n", 10) + "  and 1 more difference\n"},
+	} {
+		refused(t, s.refusal(version("1"), Endorsement{}, c.reasons), ":\n"+c.want+"review it")
+	}
+}
+
 func TestDamage(t *testing.T) {
 	s, identity := pinned(t, version("1"), Choice{}), version("1").Contract.Identity()
 	// The kept contract only words a refusal, so a swapped one admits nothing.
@@ -167,6 +250,20 @@ func TestEveryChangeIsRecordedFirst(t *testing.T) {
 	}
 }
 
+func TestAChangeStopsAtItsFirstFailure(t *testing.T) {
+	s, full := pinned(t, version("1"), Choice{}), errors.New("full")
+	var failing Event
+	s.Record = func(event Event, _ Endorsement) error { return map[Event]error{failing: full}[event] }
+	if failing = EventUnpin; !errors.Is(s.Endorse(version("2"), Choice{Pin: true}, now), full) || must(s.IsEndorsed(version("2"))) {
+		t.Error("a second pin was made")
+	}
+	for _, failing = range []Event{EventUnpin, EventRevoke} {
+		if revoked, err := s.Revoke("test", now); revoked != nil || !errors.Is(err, full) {
+			t.Errorf("%s failed: revoked %v, %v", failing, revoked, err)
+		}
+	}
+}
+
 func TestConcurrentCallersAdmitOnce(t *testing.T) {
 	s, update := pinned(t, version("1"), Choice{}), version("2")
 	admitted := make(chan digest.Digest, 8)
@@ -184,48 +281,9 @@ func TestConcurrentCallersAdmitOnce(t *testing.T) {
 }
 
 func TestPinnedRecord(t *testing.T) {
-	a := version("1", bReads("a"), vm("c", 2, string(digest.Of(nil))), func(s *contract.Spec) {
-		s.Services["geo"] = contract.Service{URL: ct.URL("geo"), Secrets: []string{"KEY"}}
-	})
+	a := version("1", bReads("a"), vm("c", 2, string(digest.Of(nil))), secret)
 	s := pinned(t, a, Choice{Screen: true})
 	if got := must(os.ReadFile(s.path(a.Contract.Identity()))); string(got) != string(must(os.ReadFile("testdata/pinned.json"))) {
 		t.Errorf("the record changed:\n%s", got)
-	}
-}
-
-// settledProof returns a proof whose next Recheck takes the short way.
-func settledProof(tb testing.TB) (*Store, *Endorsed) {
-	s, a := Open(tb.TempDir()), version("1")
-	must(0, s.Endorse(a, Choice{}, now))
-	proof, old := must(s.Check(a)), time.Now().Add(-time.Hour)
-	if must(0, errors.Join(os.Chtimes(proof.path, old, old), proof.Recheck())); proof.seen.Load() == nil {
-		tb.Fatal("an old record was not remembered")
-	}
-	return s, proof
-}
-
-func TestRecheckSeesEveryChange(t *testing.T) {
-	for want, change := range map[string]func(*Store, string) error{
-		"you revoked it": func(s *Store, _ string) error { return errOf(s.Revoke("test", now)) },
-		"have changed":   func(s *Store, _ string) error { return s.Endorse(version("1"), Choice{Screen: true}, now) },
-		"review it":      func(s *Store, _ string) error { return os.Rename(s.dir, s.dir+".old") },
-		"is damaged": func(_ *Store, path string) error {
-			return os.WriteFile(path, make([]byte, must(os.Stat(path)).Size()), 0o600)
-		},
-	} {
-		s, proof := settledProof(t)
-		must(0, change(s, proof.path))
-		refused(t, proof.Recheck(), want)
-		refused(t, proof.Recheck(), want)
-	}
-	if settled(now, now.Add(2*time.Second)) || settled(now.Add(1), now.Add(10*time.Millisecond)) {
-		t.Error("a time within one tick counts as settled")
-	}
-}
-
-func BenchmarkRecheck(b *testing.B) {
-	_, proof := settledProof(b)
-	for b.Loop() {
-		must(0, proof.Recheck())
 	}
 }

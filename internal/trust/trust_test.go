@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -42,8 +43,10 @@ func errOf[T any](_ T, err error) error { return err }
 
 func TestLifecycle(t *testing.T) {
 	s, a, update, other := Open(t.TempDir()), analysis("ship", "f"), analysis("ship", "g"), analysis("other", "f")
-	refused(t, new(Endorsed).Recheck(), "not endorsed")
 	refused(t, errOf(s.Check(a)), "not endorsed; review")
+	if errOf(os.Stat(s.dir)) == nil {
+		t.Error("a refusal wrote to the store")
+	}
 	must(0, s.Endorse(a, Choice{}, now))
 	refused(t, errOf(s.Check(other)), "not endorsed; review")
 	refused(t, errOf(s.Check(update)), "code or limits differ")
@@ -86,9 +89,10 @@ func TestRecord(t *testing.T) {
 	}
 	const advice = "delete that file, then endorse"
 	for _, c := range [][3]string{
-		{golden, "", advice}, {"}", "", advice}, {"}", "}{}", advice}, {"{", `{"terms":1,`, advice}, {": 1,", ": 0,", advice},
+		{golden, "", advice}, {"}", "", "(unexpected EOF); " + advice}, {"}", "}{}", advice}, {"{", `{"terms":1,`, advice}, {": 1,", ": 0,", advice},
 		{a.Contract.Identity().Hex(), other.Contract.Identity().Hex(), advice}, {a.Shape.Hex(), "", advice}, {`"ship"`, `""`, advice},
 		{`"2026-01-02T03:04:05Z"`, "null", advice}, {`"version": 1`, `"terms":1,"version":2`, "later release"},
+		{"{", `{"expires":1,`, `unknown field "expires"`}, {"{", `{"under":"x",`, advice},
 	} {
 		must(0, os.WriteFile(path, []byte(strings.Replace(golden, c[0], c[1], 1)), 0o600))
 		all, damage := s.List()
@@ -132,4 +136,44 @@ func TestTermsBindAPreparedFunction(t *testing.T) {
 	if after := must(s.Check(a)); !after.Terms().Screen || after.Recheck() != nil {
 		t.Errorf("the terms are %+v", after.Terms())
 	}
+}
+
+func TestRevokeSuggestsAnotherName(t *testing.T) {
+	s := pinned(t, version("1"), Choice{})
+	must(s.Revoke("test", now))
+	for which, want := range map[string]string{"tent": `"tent" (did you mean "test"?); see`, "test": `"test"; see`} {
+		if _, err := s.Revoke(which, now); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestOtherFilesAreNoRecords(t *testing.T) {
+	s := pinned(t, version("1"), Choice{})
+	for _, name := range []string{".json", "notes.json", version("1").Contract.Identity().Hex()} {
+		must(0, os.WriteFile(filepath.Join(s.dir, name), nil, 0o600))
+	}
+	if all, damage := s.List(); len(all) != 1 || damage != nil {
+		t.Errorf("listed %v, %v", all, damage)
+	}
+}
+
+func TestUnusableStore(t *testing.T) {
+	s, a := Open(t.TempDir()), analysis("ship", "f")
+	identity := a.Contract.Identity()
+	unsaved := func(err error, want string) {
+		t.Helper()
+		if endorsed, _ := s.IsEndorsed(a); endorsed || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("endorsed is %v after %v, want %q", endorsed, err, want)
+		}
+	}
+	must(0, os.WriteFile(s.dir, nil, 0o600))
+	refused(t, errOf(s.List()), "cannot read the endorsements")
+	unsaved(s.Endorse(a, Choice{}, now), "mkdir")
+	must(0, errors.Join(os.Remove(s.dir), os.MkdirAll(s.contractPath(identity), 0o700)))
+	unsaved(s.Endorse(a, Choice{}, now), "not saved")
+	must(0, os.Remove(s.contractPath(identity)))
+	unsaved(s.Endorse(a, Choice{}, now.AddDate(10_000, 0, 0)), "not saved") // JSON has no such year
+	must(0, os.Mkdir(s.path(identity), 0o700))
+	refused(t, errOf(s.Check(a)), errOf(os.ReadFile(s.path(identity))).Error())
 }

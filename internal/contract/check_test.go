@@ -24,6 +24,10 @@ func wide(n int) (fields []value.Field) {
 
 func arg(a Arg) func(*draft) { return func(d *draft) { d.a.Args["q"] = a } }
 
+func component(export string) func(*draft) {
+	return func(d *draft) { d.find.Kind, d.find.Export = Component, export }
+}
+
 func table(returns string, fields map[string]string) func(*draft) {
 	return func(d *draft) {
 		d.f.Type.Result, d.f.Returns, d.f.ReturnsFields = compound(value.Record, field("x", str)), returns, fields
@@ -65,6 +69,15 @@ func TestRefusals(t *testing.T) {
 		{find, `task "find": malformed`, func(d *draft) { d.find.Type.Result = &value.Type{} }},
 		{find, "unknown kind", func(d *draft) { d.find.Kind = "" }},
 		{find, "file or dir", func(d *draft) { d.find.Kind, d.find.Export, d.find.Type.Result = Component, "f", file }},
+		{find + ".export", "this is a program", func(d *draft) { d.find.Export = "f" }},
+		{find + ".export", "not an export", component("")},
+		{find + ".export", "not an export", component(strings.Repeat("f", 513))},
+		{find, "for a VM task", func(d *draft) { d.find.Command = []string{"true"} }},
+		{find, "for a VM task", func(d *draft) { d.find.Image = string(d.find.Wasm) }},
+		{find, "for a VM task", func(d *draft) { d.find.Files = d.find.Wasm }},
+		{find, "for a VM task", func(d *draft) { d.find.CPUs = 1 }},
+		{find, "for a VM task", func(d *draft) { d.find.Disk = DefaultDisk }},
+		{find, "for a VM task", func(d *draft) { d.find.Tier = 2 }},
 		{find, "a dir needs a VM", func(d *draft) { d.find.Type.Params[0].Type = &value.Type{Kind: value.Dir} }},
 		{find + ".wasm", "not a digest", func(d *draft) { d.find.Wasm = "" }},
 		{find + ".timeout", "from", func(d *draft) { d.find.Limits.Timeout = minLimits.Timeout - 1 }},
@@ -83,7 +96,7 @@ func TestRefusals(t *testing.T) {
 		{f + ".steps.a b", "a name", func(d *draft) { d.f.Steps["a b"] = d.a }},
 		{f + ".steps.s", "same name", func(d *draft) { d.f.Steps["s"] = d.a }},
 		{a + ".task", `step "a": there is no task`, func(d *draft) { d.a.Task = "fnd" }},
-		{a, "args.q is missing", func(d *draft) { d.a.Args = nil }},
+		{a, `step "a": args.q is missing`, func(d *draft) { d.a.Args = nil }},
 		{a, "a reads c reads a", func(d *draft) {
 			d.a.Each, d.f.Steps["c"] = "c", Step{Task: "find", Args: d.a.Args, Each: "rows", When: "a"}
 		}},
@@ -95,26 +108,30 @@ func TestRefusals(t *testing.T) {
 		{a + ".args.q", "canonical", arg(Arg{Const: `"\u0041"`})},
 		{a + ".args.q", "limit", arg(Arg{Const: strings.Repeat("1", MaxConst+1)})},
 		{a + ".args.q", "must be string, but on is bool", arg(Arg{Path: "on"})},
-		{a + ".args.q", `"o.some"?`, arg(Arg{Path: "o"})},
 		{a + ".args.q", "only be a condition", arg(Arg{Path: "r.err"})},
 		{a + ".args.q", "has each", arg(Arg{Path: "item"})},
 		{a + ".when", "needs a bool", func(d *draft) { d.a.When = "s" }},
 		{a + ".when", "cannot use", func(d *draft) { d.a.When = "b?" }},
 		{a + ".when", "cannot use", func(d *draft) { d.a.When = "b[]" }},
 		{a + ".when", "not a path", func(d *draft) { d.a.When = "!on" }},
+		{a + ".each", "no parameter or step", func(d *draft) { d.a.Each = "nothing" }},
+		{a + ".each", "no value to read", func(d *draft) {
+			d.f.Type.Params[1].Type, d.a.Each = &value.Type{Kind: value.List, Elem: maybe}, "on[].none"
+		}},
 		{a + ".each", "needs a list", func(d *draft) { d.a.Each = "s" }},
 		{a + ".each", "needs a list", func(d *draft) { d.a.Each = "r.err" }},
 		{f + ".steps.b.each", "rename", func(d *draft) { d.f.Steps["item"] = d.a }},
 		{f + ".steps.b.each", "rename", func(d *draft) { d.f.Type.Params[2].Name = "item" }},
+		{f + ".steps.b.each", "rename", func(d *draft) { d.f.Type.Params[0].Name, d.a.Args["q"] = "item", Arg{Path: "item"} }},
 		{f + ".returns", "no result", func(d *draft) { d.f.Type.Result = nil }},
+		{f + ".returns", "no result", func(d *draft) { d.f.Type.Result, d.f.Returns, d.f.ReturnsFields = nil, "", map[string]string{"x": "a"} }},
 		{f + ".returns", "returns is missing", func(d *draft) { d.f.Returns = "" }},
-		{f + ".returns", `"a?"?`, func(d *draft) { d.f.Type.Result = maybe }},
 		{f + ".returns", "one path", func(d *draft) { d.f.Returns, d.f.ReturnsFields = "", map[string]string{"x": "a"} }},
 		{f + ".returns", "one path", table("a", map[string]string{"x": "a"})},
 		{f + ".returns", "returns is missing", table("", nil)},
 		{f + ".returns", "returns.x is missing", table("", map[string]string{"x": ""})},
 		{f + ".returns.y", "no field", table("", map[string]string{"y": "a"})},
-		{f + ".returns.x", "must be string", table("", map[string]string{"x": "on"})},
+		{f + ".returns.x", `function "f": returns.x must be string`, table("", map[string]string{"x": "on"})},
 	} {
 		_, err := New(sample(c.change))
 		if e, ok := errors.AsType[*Error](err); !ok || strings.Join(e.Key, ".") != c.key || !strings.Contains(e.Error(), c.want) {
@@ -133,16 +150,86 @@ func TestAccepts(t *testing.T) {
 			d.find.Limits = Limits{maxLimits.Timeout, 4 << 30, maxLimits.MaxRequests, value.MaxSize}
 		},
 		func(d *draft) { d.Name, d.a.When = strings.Repeat("x", 64), "r.err" },
-		func(d *draft) { d.a.When = "b" },
+		func(d *draft) { d.a.When, d.geo.Methods = "b", []string{"GET", "PUT"} },
 		func(d *draft) {
 			fill(d.Functions, MaxFunctions-2, Function{})
 			fill(d.f.Steps, MaxSteps-3, Step{Task: "idle"})
 		},
-		table("", map[string]string{"x": "a"}),
+		func(d *draft) {
+			fill(d.Tasks, MaxTasks-2, d.Tasks["idle"])
+			for i := range MaxTasks - 2 {
+				d.f.Steps[fmt.Sprint("x", i)] = Step{Task: fmt.Sprint("x", i)}
+			}
+		},
+		func(d *draft) {
+			for i := range MaxServices - 1 {
+				name := fmt.Sprintf("x%03d", i)
+				d.Services[name], d.find.Services = Service{URL: "https://" + name + ".example"}, append(d.find.Services, name)
+			}
+		},
+		func(d *draft) {
+			d.Tasks["idle"] = Task{Kind: Program, Wasm: d.find.Wasm, Type: value.Func{Result: &value.Type{Kind: value.File}},
+				Limits: Limits{Timeout: limited.Timeout, Memory: limited.Memory, MaxOutput: maxLimits.MaxOutput}}
+		},
+		func(d *draft) {
+			d.f.Type.Params[2].Type, d.a.When = compound(value.Variant, field("cash", nil)), "o.cash"
+		},
+		func(d *draft) { // each step reads the last one twice, so there are 2^64 ways down
+			for i := range 64 {
+				last := fmt.Sprint("x", i)
+				d.f.Steps[fmt.Sprint("x", i+1)] = Step{Task: "find", When: last, Args: map[string]Arg{"q": {Path: last}}}
+			}
+			d.f.Steps["x0"] = d.a
+		},
+		component(strings.Repeat("f", 512)),
+		arg(Arg{Const: `"` + strings.Repeat("x", MaxConst-2) + `"`}),
 	} {
-		spec := sample(change)
-		if c, err := New(spec); err != nil || c.Funcs()[0].ByField != (spec.Functions["f"].Returns == "") || len(c.Funcs()[0].Returns) != 1 {
+		if c, err := New(sample(change)); err != nil || c.Funcs()[0].ByField || len(c.Funcs()[0].Returns) != 1 {
 			t.Errorf("%d: %v", i, err)
 		}
+	}
+}
+
+func TestReturnsByField(t *testing.T) {
+	for _, fields := range [][]value.Field{nil, wide(2)} {
+		c, err := New(sample(func(d *draft) {
+			d.f.Type.Result, d.f.Returns, d.f.ReturnsFields = compound(value.Record, fields...), "", map[string]string{}
+			for _, f := range fields {
+				d.f.ReturnsFields[f.Name] = "a"
+			}
+		}))
+		if err != nil || !c.Funcs()[0].ByField || len(c.Funcs()[0].Returns) != len(fields) {
+			t.Errorf("%d fields: %v", len(fields), err)
+		}
+	}
+}
+
+func TestAHintIsGivenOnlyIfItWouldWork(t *testing.T) {
+	for _, c := range []struct {
+		result       *value.Type
+		path, ending string
+	}{
+		{maybe, "s", `(did you mean "s?"?)`}, {str, "o", `(did you mean "o.some"?)`},
+		{strs, "s", "is string"}, {maybe, "on", "is bool"},
+		{str, "b", "is list<string>"}, {str, "s?", "is option<string>"}, {strs, "o", "is option<string>"},
+	} {
+		_, err := New(sample(func(d *draft) { d.f.Type.Result, d.f.Returns = c.result, c.path }))
+		if !strings.HasSuffix(fmt.Sprint(err), c.ending) {
+			t.Errorf("got %v, want it to end with %s", err, c.ending)
+		}
+	}
+}
+
+func TestAStepWithNoResultHasNoList(t *testing.T) {
+	c := must(New(sample(func(d *draft) { d.f.Steps["c"] = Step{Task: "idle", Each: "rows"} })))
+	if n := c.Funcs()[0].Steps[2]; n.Each == nil || n.Type != nil {
+		t.Errorf("got %+v", n)
+	}
+}
+
+func TestAWideTypeIsIndexedOnce(t *testing.T) {
+	s, record := scope{indexes: map[*value.Type]map[string]int{}}, compound(value.Record, wide(100)...)
+	if n := testing.AllocsPerRun(100, func() { s.index(record, "p99") }); n > 0 {
+		t.Errorf("%v allocations for each look", n)
 	}
 }

@@ -3,6 +3,7 @@ package contract_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/cordon/internal/contract"
 	ct "example.com/cordon/internal/contract/contracttest"
@@ -28,10 +29,14 @@ func TestVMTasks(t *testing.T) {
 		change         func(*contract.Task)
 	}{
 		{"", "", func(t *contract.Task) { t.Image, t.Files = "example.com/a@"+string(some), some }},
+		{"", "", func(t *contract.Task) { t.Image = strings.Repeat("a", 255) + "@" + string(some) }},
+		{"", "", func(t *contract.Task) { t.Command = append(t.Command, make([]string, 9_999)...) }},
+		{"", "", func(t *contract.Task) { t.CPUs, t.Disk, t.Limits.Memory = 1, 16<<20, 128<<20 }},
+		{"", "", func(t *contract.Task) { t.CPUs, t.Disk, t.Limits.Memory = 64, 1<<40, 1<<40 }},
 		{"geo", "", func(t *contract.Task) { t.Tier = 1 }},
 		{"geo", "services need tier 1", func(*contract.Task) {}},
 		{"geo", "services need tier 1", func(t *contract.Task) { t.Tier = 2 }},
-		{"", "comes from tier 2 or 3", func(t *contract.Task) { t.Tier = 2 }},
+		{"", `step "send": it has services, so it cannot read step "between"`, func(t *contract.Task) { t.Tier = 2 }},
 		{"", "comes from tier 2 or 3", func(t *contract.Task) { t.Tier = 3 }},
 		{"", "no tier 4", func(t *contract.Task) { t.Tier = 4 }},
 		{"", "not both", func(t *contract.Task) { t.Wasm = some }},
@@ -46,6 +51,7 @@ func TestVMTasks(t *testing.T) {
 		{"", "named by its digest", func(t *contract.Task) { t.Image = "python:3" }},
 		{"", "named by its digest", func(t *contract.Task) { t.Image = "sha256:abc" }},
 		{"", "named by its digest", func(t *contract.Task) { t.Image = strings.Repeat("a", 256) + "@" + string(some) }},
+		{"", "named by its digest", func(t *contract.Task) { t.Image = "-a b@" + string(some) }},
 		{"", "not a digest", func(t *contract.Task) { t.Files = "x" }},
 		{"", "cpus", func(t *contract.Task) { t.CPUs = 0 }},
 		{"", "cpus", func(t *contract.Task) { t.CPUs = 65 }},
@@ -61,5 +67,20 @@ func TestVMTasks(t *testing.T) {
 	}
 	if _, err := contract.NewCommand(vmSpec("", func(t *contract.Task) { t.Limits.Timeout = contract.NoTimeLimit })); err != nil {
 		t.Errorf("a command with no time limit: %v", err)
+	}
+}
+
+func TestAVMCanUseATunnel(t *testing.T) {
+	spec := vmSpec("db", func(t *contract.Task) { t.Tier = 1 })
+	spec.Services["db"] = contract.Service{URL: "tcp://db.example:5432"}
+	if _, err := contract.New(spec); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAVMsDefaultLimits(t *testing.T) {
+	want := contract.Limits{Timeout: 10 * time.Minute, Memory: 512 << 20, MaxRequests: 100_000, MaxOutput: 4 << 30}
+	if got := contract.DefaultLimits(contract.VM, true); got != want {
+		t.Errorf("got %+v", got)
 	}
 }

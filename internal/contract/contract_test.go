@@ -2,6 +2,7 @@ package contract
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -85,6 +86,7 @@ func TestDecodeRefuses(t *testing.T) {
 		{"\xa6" + good[1:] + name, "duplicate"}, {"\xa6" + good[1:] + "\x61x\x01", "unknown field"},
 		{strings.Replace(good, name, "\x64Name\x66sample", 1), "unknown field"},
 		{"\xa2\x61x\x01\x66format\x02", "has format 2"}, {"\xd9\xd9\xf7" + good, "tag"},
+		{"\xa2\x66format\x02\x61\xff\x01", "not a contract"},
 		{good + "\x00", "not a contract"}, {good[:100], "not a contract"}, {"", "not a contract"},
 		{string(Canonical(sample(func(d *draft) { d.a.When = "a" }))), "cycle"},
 		{strings.Repeat("\x81", 1000), "nested"}, {strings.Repeat("x", MaxEncoded+1), "limit of 16 MiB"},
@@ -93,6 +95,41 @@ func TestDecodeRefuses(t *testing.T) {
 			t.Errorf("got %v, want %s", err, c[1])
 		}
 	}
+}
+
+func TestTheLargestContract(t *testing.T) {
+	const tasks = MaxEncoded / maxCommand
+	spec := sample(unchanged)
+	write := func(i, length int) {
+		name := fmt.Sprint("x", i)
+		spec.Functions["g"].Steps[name] = Step{Task: name}
+		spec.Tasks[name] = Task{Kind: VM, Command: []string{strings.Repeat("x", length)}, CPUs: 1, Disk: minDisk, Limits: limited}
+	}
+	for i := range tasks {
+		write(i, maxCommand)
+	}
+	fits := maxCommand - (len(Canonical(spec)) - MaxEncoded)
+	write(0, fits)
+	if c, err := Decode(Canonical(spec)); err != nil || len(c.encoded) != MaxEncoded {
+		t.Errorf("at the limit: %v", err)
+	}
+	write(0, fits+1)
+	if _, err := New(spec); !errors.Is(err, errTooLarge) {
+		t.Errorf("a byte more: %v", err)
+	}
+	if _, err := (&checker{size: MaxEncoded - 1}).encode(0); err != nil {
+		t.Errorf("parts that come to the limit: %v", err)
+	}
+}
+
+// Were it to return nothing, all such data would have one digest.
+func TestCanonicalPanicsOnWhatItCannotEncode(t *testing.T) {
+	defer func() {
+		if recover() == nil {
+			t.Error("a function was encoded")
+		}
+	}()
+	Canonical(unchanged)
 }
 
 func TestDeepestTypeDecodes(t *testing.T) {
@@ -145,7 +182,8 @@ func resolve(source string) (*Path, error) {
 // paths maps a path to its type or, after "!", a part of its error.
 var paths = map[string]string{
 	"s": "string", "a?": "option<string>", "b": "list<string>", "o.some": "string", "o.none": "_", "r.ok.0": "string", "r.err": "_",
-	"rows[].tags[]?": "option<list<list<string>>>", "item.tags": "list<string>",
+	"rows[].tags[]?": "option<list<list<string>>>", "item.tags": "list<string>", "b[]": "list<string>",
+	strings.Repeat("s", MaxPath): "!there is no parameter", "s.some": "!s is a leaf", "s.none": "!s is a leaf",
 	"": "!not a path", "s..x": "!not a path", "s?.x": "!not a path", "s\n": "!not a path", strings.Repeat("s", MaxPath+1): "!longer",
 	"row": `!(did you mean "rows"?)`, "rows[].tag": `!rows has no field "tag" (did`, "r.zzz": "!r has no case", "rows.tags": "!is a list",
 	"o.x": "!through .some", "s[]": "!not a list", "s.x": "!is a leaf", "r.err.x": "!r.err has no value", "r.err?": "!no value to read",
@@ -161,6 +199,9 @@ func TestPaths(t *testing.T) {
 	p := must(resolve("rows[].tags[]"))
 	if p.Root != FromInput || p.Hops[0].Index != 4 || p.Count(Field) != 2 || p.Hops[1].Yields != p.Type || !p.Hops[3].Yields.Equal(strs) {
 		t.Errorf("got %+v", p)
+	}
+	if _, err := resolve("r.ok.1"); !strings.HasPrefix(fmt.Sprint(err), `r.ok has no field "1"`) {
+		t.Errorf("got %v", err)
 	}
 }
 

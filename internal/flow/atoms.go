@@ -90,13 +90,11 @@ func (s *set) addBeneath(p *part) {
 }
 
 // addAlong adds the #length and #case of each list and case that hops pass
-// through from p, and returns the part they reach, or nil for an option's none.
+// through from p, and returns the part they reach. An option's none has no
+// value to read, and counts as reaching its some.
 func (s *set) addAlong(p *part, hops []contract.Hop) *part {
 	for _, hop := range hops {
 		s.addBeneath(p.marker)
-		if hop.On.Kind == value.Option && hop.Name == "none" {
-			return nil
-		}
 		p = p.children[hop.Index]
 	}
 	return p

@@ -116,6 +116,7 @@ func TestExposureIsTheUnionOfLabelsAndFolds(t *testing.T) {
 	equal(t, "geo folded", f.Exposures[0].Folded, "[address]")
 	equal(t, "tax folded", f.Exposures[1].Folded, "[address.postcode items#length]")
 	equal(t, "private", f.Private, "[name items[] tip pay pos gift check size]")
+	equal(t, "all private", function(t).Private, "[name address items tip pay pos gift check size]")
 }
 
 func TestOrderPaddingAndRelays(t *testing.T) {
@@ -139,6 +140,9 @@ func TestOrderPaddingAndRelays(t *testing.T) {
 		"a step becomes ready in its turn by name": {
 			[]ct.Step{reads("a", "c", "geo"), reads("c", "", ""), reads("d", "", "geo"), reads("b", "e", ""), reads("e", "", "")},
 			"[c a d e b]", "[]", "[]", "[]", "map[]"},
+		"a step waits for all that it reads": {
+			[]ct.Step{{Name: "a", When: "b", Args: arg("c", ct.String)}, reads("b", "", ""), reads("c", "", "")},
+			"[b c a]", "[]", "[]", "[]", "map[]"},
 		"relays pass through offline steps, and both ways within a step": {
 			[]ct.Step{reads("a", "", "crm geo"), reads("b", "a", ""), {Name: "c", When: "b", Services: "tax"}},
 			"[a b c]", "[]", "[]", "[[crm geo] [crm tax] [geo crm] [geo tax]]", "map[]"},
@@ -162,6 +166,15 @@ func TestOrderPaddingAndRelays(t *testing.T) {
 			equal(t, "open timing reveals", f.TimingReveals(), c.reveals)
 		})
 	}
+}
+
+func TestStepsWithManyWaysBetweenThem(t *testing.T) {
+	steps := []ct.Step{reads("s0", "name", "")}
+	for i := range 64 { // each doubles the ways
+		last := steps[i].Name
+		steps = append(steps, ct.Step{Name: fmt.Sprint("s", i+1), When: last, Args: arg(last, ct.String), Result: ct.String})
+	}
+	equal(t, "exposure", function(t, append(steps, reads("send", "s64", "geo"))...).Exposures[0].Atoms, "[name]")
 }
 
 func TestShapeIgnoresNicknamesAndFollowsExposure(t *testing.T) {
@@ -191,15 +204,22 @@ func TestUnknownFunctionIsNamed(t *testing.T) {
 }
 
 func TestAnExposureTooLargeToWriteOutIsRefused(t *testing.T) {
-	wide := &value.Type{Kind: value.Record}
-	var services []string
-	for i := range 10_000 {
-		wide.Fields = append(wide.Fields, value.Field{Name: fmt.Sprintf("f%0100d", i), Type: ct.U8})
+	// 1,024 atoms of 1 KiB, written once for the input and once for each of 63 services.
+	word, wide := strings.Repeat("x", 63), &value.Type{Kind: value.Record}
+	for i := range 1024 {
+		wide.Fields = append(wide.Fields, value.Field{Name: fmt.Sprintf("f%062d", i), Type: ct.U8})
 	}
-	for i := range 100 {
-		services = append(services, fmt.Sprintf("s%03d", i))
+	for range 14 {
+		wide = ct.Of(value.Record, word, wide)
 	}
-	c, err := contract.New(ct.Spec(ct.Of(value.Record, "x", wide), ct.Arg{}, ct.Step{Name: "s", Args: arg("x", wide), Services: strings.Join(services, " ")}))
+	var steps []ct.Step
+	for i := range 63 {
+		steps = append(steps, ct.Step{Name: fmt.Sprint("s", i), When: "first", Services: fmt.Sprint("s", i)})
+	}
+	steps = append(steps, ct.Step{Name: "first", Args: arg(word, wide)})
+	analyze(t, ct.Spec(ct.Of(value.Record, word, wide), ct.Arg{}, steps...))
+
+	c, err := contract.New(ct.Spec(ct.Of(value.Record, word, wide, "y", ct.U8), ct.Arg{}, steps...))
 	if err != nil {
 		t.Fatal(err)
 	}

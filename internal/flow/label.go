@@ -30,7 +30,7 @@ func (a *atoms) label(n *contract.Node, labels []*set) *set {
 func elementHops(each *contract.Path) []contract.Hop {
 	hops := each.Hops[:len(each.Hops):len(each.Hops)]
 	if each.Count(contract.Every) == 0 {
-		return append(hops, contract.Hop{Op: contract.Every, On: each.Type})
+		return append(hops, contract.Hop{Op: contract.Every})
 	}
 	return hops
 }

@@ -9,6 +9,12 @@ import (
 	"example.com/cordon/internal/policy"
 )
 
+var (
+	longestURL = "https://a.test/" + strings.Repeat("a", 2048-len("https://a.test/"))
+	// A variation selector takes three bytes, and is mapped to none.
+	longestHost = "https://ab" + strings.Repeat("\ufe0f", (1024-len("ab.test"))/3) + ".test"
+)
+
 var serviceSpellings = map[string]string{
 	"HTTPS://Geo.Example.COM:443/v1/":      "https://geo.example.com/v1",
 	"http://example.com:80/":               "http://example.com",
@@ -21,6 +27,9 @@ var serviceSpellings = map[string]string{
 	"https://example.com/.well-known":      "https://example.com/.well-known",
 	"https://[2606:4700:0:0::AB]:443":      "https://[2606:4700::ab]",
 	"http://127.0.0.1:8080":                "http://127.0.0.1:8080",
+	"https://example.-a/%41":               "https://example.-a/A",
+	longestHost:                            "https://ab.test",
+	longestURL:                             longestURL,
 	"tcp://DB.example.com:443/":            "tcp://db.example.com:443",
 }
 
@@ -33,11 +42,13 @@ var badServices = []string{
 	"https://a..example.com", "https://.example.com", "https://example.com..", "https://ex%61mple.com",
 	"https://exa mple.com", "https://example.com\n", "https://exa\x00mple.com", "https://exa\u200bmple.com", "https://\xff.com",
 	"https://example.com／evil", "https://" + strings.Repeat("a", 64) + ".com", "https://" + strings.Repeat("a.", 130) + "com",
-	"https://2130706433", "https://0x7f.1", "https://0177.0.0.1", "https://127.1", "https://1.2.3.4.5",
-	"https://::1", "https://[::1", "https://[1.2.3.4]", "https://[::ffff:1.2.3.4]", "https://[fe80::1%25eth0]",
+	"https://xn--a-.com", "https://a\u2135.com", // one maps to a.com, with an error; the other to a name that has no mapping
+	"https://2130706433", "https://0x7f.1", "https://0177.0.0.1", "https://127.1", "https://1.2.3.4.5", "https://127.0", "https://127.9",
+	"https://::1", "https://[::1", "https://[::1:443", "https://[1.2.3.4]", "https://[::ffff:1.2.3.4]", "https://[fe80::1%25eth0]",
 	"https://example.com/a/../b", "https://example.com/.", "https://example.com/%2e%2E", "https://example.com/a%2fb",
 	"https://example.com//", "https://example.com/a//b", `https://example.com/a\b`, "https://example.com/a b",
-	"https://example.com/%", "https://example.com/%00", "https://example.com/v1/*", "https://example.com/" + strings.Repeat("a", 3000),
+	"https://example.com/%", "https://example.com/%4z", "https://example.com/%00", "https://example.com/v1/*",
+	longestURL + "/", longestURL[:2047] + "^", longestHost + "s", "ftp://example.com:21",
 }
 
 func mustService(t *testing.T, raw string) policy.Service {
@@ -62,10 +73,31 @@ func TestParseService(t *testing.T) {
 	}
 }
 
+func TestRefusalsSayWhatToWrite(t *testing.T) {
+	for raw, want := range map[string]string{
+		"example.com":           "start it with https://",
+		"https://u@example.com": "use a secret",
+		"https://example.com:0": "from 1 to 65535",
+	} {
+		if _, err := policy.ParseService(raw); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", raw, err, want)
+		}
+	}
+}
+
+func TestAServiceServesOnlyItsOrigin(t *testing.T) {
+	s := mustService(t, "https://a.test")
+	for _, raw := range []string{"http://a.test:443", "https://a.test:8443", "https://x.a.test"} {
+		if s.Serves(mustService(t, raw)) {
+			t.Errorf("%s serves %s", s, raw)
+		}
+	}
+}
+
 func TestZeroServiceAdmitsNothing(t *testing.T) {
 	var zero policy.Service
-	if zero.Admits(zero, "/") || zero.Admits(mustService(t, "https://example.com"), "/") {
-		t.Error("the zero Service admitted a request")
+	if zero.String() != "" || zero.Admits(zero, "/") || zero.Admits(mustService(t, "https://example.com"), "/") {
+		t.Error("the zero Service has a URL, or admitted a request")
 	}
 }
 
@@ -108,7 +140,7 @@ var escapingPaths = []string{
 
 func TestServiceAdmits(t *testing.T) {
 	s, origin := mustService(t, "https://a.test/v1"), mustService(t, "https://a.test")
-	for _, p := range []string{"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/caf%C3%A9", "/v1/a;b=c"} {
+	for _, p := range []string{"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/5%25off", "/v1/caf%C3%A9", "/v1/a;b=c"} {
 		if !s.Admits(origin, p) {
 			t.Errorf("%s was refused", p)
 		}
@@ -139,7 +171,8 @@ func FuzzParseService(f *testing.F) {
 			t.Fatalf("%q became %q, then %q", raw, s, again)
 		}
 		u, err := url.Parse(s.String())
-		if err != nil || strings.TrimPrefix(u.Hostname(), "*.") != s.Host() || u.EscapedPath() != s.Prefix() {
+		if err != nil || strings.TrimPrefix(u.Hostname(), "*.") != s.Host() || strings.HasPrefix(u.Host, "*.") != s.Wildcard() ||
+			u.EscapedPath() != s.Prefix() {
 			t.Fatalf("net/url reads %q as %#v, %v", s, u, err)
 		}
 	})

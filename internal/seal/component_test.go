@@ -21,6 +21,9 @@ func TestComponent(t *testing.T) {
 	if _, err := Component(nil, plan, code, want, sound); fault.CauseOf(err) != fault.Seal {
 		t.Errorf("no confinement: got %v", err)
 	}
+	if _, err := Component(confined, plan, code, Export{}, ComponentEvidence{}); fault.CauseOf(err) != fault.Seal {
+		t.Errorf("no export: got %v", err)
+	}
 	for name, found := range map[string]ComponentEvidence{
 		"no evidence":     {},
 		"another name":    {Export: Export{Name: "g", Type: want.Type}},

@@ -35,15 +35,26 @@ func (s *sandbox) certify() (*Certificate, error) {
 	return Program(confinement, s.code, s.loaded)
 }
 
+// uncounted is what a kernel that does not count filters says of a confined process.
+var uncounted = []Thread{{Seccomp: 2, Filters: -1, NoNewPrivs: true}}
+
 func TestEachDriftIsRefused(t *testing.T) {
 	if c, err := planned().certify(); err != nil || !c.Covers(7) || c.Covers(8) {
 		t.Fatalf("as planned: %v, %v", c, err)
 	}
 	for name, drift := range map[string]func(*sandbox){
-		"nothing known":       func(s *sandbox) { *s = sandbox{} },
-		"nothing measured":    func(s *sandbox) { s.found = ExecutorEvidence{PID: 7} },
-		"unknown system":      func(s *sandbox) { s.plan.OS = "plan9" },
-		"no process":          func(s *sandbox) { s.found.PID = 0 },
+		"nothing known":                   func(s *sandbox) { *s = sandbox{} },
+		"nothing measured":                func(s *sandbox) { s.found = ExecutorEvidence{PID: 7} },
+		"unknown system":                  func(s *sandbox) { s.plan.OS = "plan9" },
+		"no process":                      func(s *sandbox) { s.found.PID = 0 },
+		"no executable":                   func(s *sandbox) { s.plan.Exe, s.found.Exe = "", "" },
+		"no data limit":                   func(s *sandbox) { s.plan.Limits.Data, s.found.Limits.Data = 0, 0 },
+		"no pipe":                         func(s *sandbox) { s.plan.Pipes[2] = ""; delete(s.found.Descriptors, 2) },
+		"first spare descriptor":          func(s *sandbox) { s.found.Descriptors[3] = "socket:[5]" },
+		"only the host's filters counted": func(s *sandbox) { s.plan.HostFilters, s.found.Threads = 1, uncounted },
+		"only its filters counted": func(s *sandbox) {
+			s.plan.HostFilters, s.found.Threads = -1, []Thread{{Seccomp: 2, NoNewPrivs: true}}
+		},
 		"executable":          func(s *sandbox) { s.found.Exe = "1:3" },
 		"environment":         func(s *sandbox) { s.found.Environment = 4 },
 		"data limit":          func(s *sandbox) { s.found.Limits.Data++ },
@@ -81,8 +92,11 @@ func TestZeroValuesProveNothing(t *testing.T) {
 			t.Errorf("certified with confinement %v", confinement)
 		}
 	}
-	if new(Certificate).Covers(0) || (*Certificate)(nil).Covers(0) {
-		t.Error("an empty certificate covers a sandbox")
+	if _, err := Executor(ExecutorPlan{OS: "darwin"}, ExecutorEvidence{}); err == nil {
+		t.Error("no process was found confined")
+	}
+	if new(Certificate).Covers(0) || (*Certificate)(nil).Covers(0) || (*Certificate)(nil).Lines() != nil {
+		t.Error("an empty certificate covers a sandbox, or makes a claim")
 	}
 }
 
@@ -90,9 +104,7 @@ func TestWhatCannotBeSeenIsAssumed(t *testing.T) {
 	for claim, change := range map[string]func(*sandbox){
 		"confinement": func(s *sandbox) { s.plan.OS, s.found = "darwin", ExecutorEvidence{PID: 7} },
 		"landlock":    func(s *sandbox) { s.found.Landlock = 0 },
-		"seccomp": func(s *sandbox) {
-			s.plan.HostFilters, s.found.Threads = -1, []Thread{{Seccomp: 2, Filters: -1, NoNewPrivs: true}}
-		},
+		"seccomp":     func(s *sandbox) { s.plan.HostFilters, s.found.Threads = -1, uncounted },
 	} {
 		s := planned()
 		change(s)

@@ -67,7 +67,7 @@ func withDescriptor(target string) func(*recording) {
 	return func(r *recording) { r.Found.Descriptors[99] = Descriptor{Target: target} }
 }
 
-func vmRefused(t *testing.T, name, words string, change func(*recording)) {
+func vmRefused(t *testing.T, name, words string, change func(*recording)) error {
 	t.Helper()
 	r := recorded(t, name)
 	change(r)
@@ -75,6 +75,7 @@ func vmRefused(t *testing.T, name, words string, change func(*recording)) {
 	if c != nil || !errors.Is(err, fault.ErrRefused) || fault.CauseOf(err) != fault.Seal || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v, want a refusal with %q", err, words)
 	}
+	return err
 }
 
 func TestQEMURefuses(t *testing.T) {
@@ -84,6 +85,9 @@ func TestQEMURefuses(t *testing.T) {
 		"tier 2 has no live channel": func(r *recording) { r.Plan.Tier, r.Plan.AllowEmulation = policy.Untrusted, true },
 		"there is no tier 7":         func(r *recording) { r.Plan.Tier = 7 },
 		"--allow-emulation":          func(r *recording) { r.Plan.Tier, r.Plan.Stream = policy.Hostile, false },
+		"tier 2 needs KVM":           func(r *recording) { r.Plan.Tier, r.Plan.Stream = policy.Untrusted, false },
+		"it runs another executable": func(r *recording) { r.Plan.Exe, r.Found.Exe = "", "" },
+		"names no kernel":            func(r *recording) { r.Plan.Kernel = "" },
 		"another executable":         func(r *recording) { r.Found.Exe += "1" },
 		"not the pinned":             func(r *recording) { r.Plan.Pin = digest.Of(nil) },
 		"QEMU 7.1 is older":          editing("query-version", `"minor":2`, `"minor":1`),
@@ -96,6 +100,8 @@ func TestQEMURefuses(t *testing.T) {
 		`an unknown option ("-gdb x")`: withOptions("-gdb", "x"),
 		`a share ("-virtfs x")`:        withOptions("-virtfs", "x"),
 		`a snapshot ("-snapshot")`:     withOptions("-snapshot"),
+		`an unknown option ("-s")`:     withOptions("-s", "-snapshot"),
+		`an unknown option ("x.img")`:  withOptions("-S", "x.img"),
 		"lacks the option -sandbox":    withOptions("-sandbox", "off"),
 		"lacks the option -S":          withoutOption("-S"),
 		"lacks the option -no-reboot":  withoutOption("-no-reboot"),
@@ -130,6 +136,9 @@ func TestQEMURefuses(t *testing.T) {
 		`a removable drive ("job")`:       editing(block, `"removable":false`, `"removable":true`),
 		`an extra disk ("x")`:             listing(block, `{"qdev":"x"},`),
 		"unplanned descriptor set (5)":    listing("query-fdsets", `{"fdset-id":5,"fds":[{"fd":0}]},`),
+		"unplanned descriptor set (0)":    listing("query-fdsets", `{"fdset-id":0,"fds":[{"fd":0},{"fd":1}]},`),
+		`disk "job" is missing`:           editing(block, `"node-name":"job"`, `"node-name":"in"`),
+		`disk "job" is another`:           func(r *recording) { r.Plan.Disks[0].File, r.Found.Descriptors = FileID{}, nil },
 		"names no disk":                   func(r *recording) { r.Plan.Disks = nil },
 		`"job" is missing or not raw`:     editing(block, `"drv":"file"`, `"drv":"qcow2"`),
 		`"job" is another file`:           editing(block, `"file":"/dev/fdset/0"`, `"file":"/dev/fdset/1"`),
@@ -149,6 +158,7 @@ func TestQEMURefuses(t *testing.T) {
 		`something else at "/usr/lib"`:    withMount(Mount{Path: "/usr/lib", ReadOnly: true}),
 		`its jail shows "/usr/libexec"`:   withMount(Mount{Path: "/usr/libexec", ReadOnly: true}),
 		`it can write to "/usr/lib/x"`:    withMount(Mount{Path: "/usr/lib/x"}),
+		`it can write to "/dev/kvm"`:      withMount(Mount{Path: "/dev/kvm"}),
 		"no threads":                      func(r *recording) { r.Found.Threads = nil },
 		"may gain privileges":             func(r *recording) { r.Found.Threads[1].NoNewPrivs = false },
 		"has capabilities 0x4":            func(r *recording) { r.Found.Threads[1].Capabilities = 4 },
@@ -160,21 +170,28 @@ func TestQEMURefuses(t *testing.T) {
 	vmRefused(t, kvmVM, "its kernel is", func(r *recording) { r.Found.Kernel = digest.Of(nil) })
 	vmRefused(t, kvmVM, "its agent is", func(r *recording) { r.Found.Agent = "" })
 	vmRefused(t, kvmVM, `its state is "paused"`, editing("query-status", "prelaunch", "paused"))
+	vmRefused(t, kvmVM, `it can write to "/usr/lib/x"`, withMount(Mount{Path: "/usr/lib/x"}))
+	vmRefused(t, kvmVM, `99 is open on "socket:[1]"`, withDescriptor("socket:[1]"))
 	vmRefused(t, kvmVM, "not as planned", func(r *recording) { *r = recording{} })
 	for _, name := range JailNamespaces() {
 		vmRefused(t, kvmVM, "no "+name+" namespace", func(r *recording) { r.Found.Namespaces[name] = r.Plan.HostNamespaces[name] })
 		vmRefused(t, kvmVM, "no "+name+" namespace", func(r *recording) { delete(r.Found.Namespaces, name) })
+		vmRefused(t, kvmVM, "no "+name+" namespace", func(r *recording) { delete(r.Plan.HostNamespaces, name) })
 	}
 }
 
 func TestQEMUNeedsEveryAnswer(t *testing.T) {
 	for _, query := range QEMUQueries() {
-		replies := []string{"", "{}", `{"return":null}`, `{"return":7}`, `{"error":{"class":"GenericError"}}`}
+		replies := []string{"", "{}", `{"return":null}`, `{"return":7}`, `{"error":{"class":"GenericError"}}`,
+			`{"return":7,"error":{"class":"CommandNotFound"}}`}
 		if !slices.Contains(optionalQueries, query) {
 			replies = append(replies, `{"error":{"class":"CommandNotFound"}}`)
 		}
 		for _, reply := range replies {
-			vmRefused(t, kvmVM, `no usable answer to "`+query+`"`, func(r *recording) { r.Found.Replies[query] = []byte(reply) })
+			err := vmRefused(t, kvmVM, `no usable answer to "`+query+`"`, func(r *recording) { r.Found.Replies[query] = []byte(reply) })
+			if err != nil && strings.Contains(err.Error(), ";") {
+				t.Errorf("more was read into no answer: %v", err)
+			}
 		}
 	}
 }
@@ -186,13 +203,22 @@ func TestQEMUAccepts(t *testing.T) {
 		"the accelerator":      withObject("tcg-accel"),
 		"a build without VNC":  func(r *recording) { r.Found.Replies["query-vnc"] = []byte(`{"error":{"class":"CommandNotFound"}}`) },
 		"a library's submount": withMount(Mount{Path: "/usr/lib/wsl", ReadOnly: true}),
-		"its pin":              func(r *recording) { r.Plan.Pin, r.Plan.ExeDigest = digest.Of(nil), digest.Of(nil) },
+		"channels in any order": func(r *recording) {
+			r.Found.Replies["query-chardev"] = []byte(`{"return":[{"label":"stream"},{"label":"monitor"}]}`)
+		},
+		"its pin": func(r *recording) { r.Plan.Pin, r.Plan.ExeDigest = digest.Of(nil), digest.Of(nil) },
 	} {
 		r := recorded(t, restoredVM)
 		change(r)
 		if _, err := QEMU(r.Plan, r.Found); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}
+	}
+}
+
+func TestEmulationCanBeAccepted(t *testing.T) {
+	if err := (QEMUPlan{Tier: policy.Hostile, AllowEmulation: true}).Admit(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -69,7 +69,7 @@ func (p *passage) prepareGates(ctx context.Context) (err error) {
 func (p *passage) program(ctx context.Context, own, onImage, verb string) (g gateProgram, err error) {
 	source := own
 	if own == "" {
-		if source, err = p.call.app.program("cordon-gate"); err != nil {
+		if source, err = p.call.app.guestProgram("cordon-gate"); err != nil {
 			return g, err
 		}
 		g.args = []string{verb}

@@ -84,7 +84,7 @@ func (h *hypervisor) openBoot(ctx context.Context) error {
 	if h.boot != nil {
 		return nil
 	}
-	agent, err := h.app.program("cordon-guest")
+	agent, err := h.app.guestProgram("cordon-guest")
 	if err != nil {
 		return err
 	}

@@ -226,11 +226,13 @@ func TestARetriedBodyIsCheckedAgain(t *testing.T) {
 
 func TestASilentProxyIsGivenUp(t *testing.T) {
 	inBubble(t, func(t *testing.T, w *world) {
-		w.pipe(func(c net.Conn) { _, _ = io.Copy(io.Discard, c) })
+		heard := make(chan []byte, 1)
+		w.pipe(func(c net.Conn) { all, _ := io.ReadAll(c); heard <- all })
 		w.cfg.Proxy = "http://proxy.test"
 		start := time.Now()
 		_, err := w.open("tcp://db.test:1").DialTCP(t.Context(), "db.test", 1)
 		equal(t, "outcome", fmt.Sprint(time.Since(start), err), "30s "+failed)
+		equal(t, "request", string(<-heard), "CONNECT db.test:1 HTTP/1.1\r\nHost: db.test:1\r\nUser-Agent: cordon\r\n\r\n")
 	})
 }
 

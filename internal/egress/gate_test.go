@@ -259,8 +259,10 @@ func TestNoOtherUpgradeIsAccepted(t *testing.T) {
 		_, _ = http.ReadRequest(bufio.NewReader(c))
 		_, _ = io.WriteString(c, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: h2c\r\n\r\n")
 	})
-	_, err := fetch(w.open("http://a.test"), w.get("http://a.test", "Connection", "Upgrade", "Upgrade", "websocket"))
+	g := w.open("http://a.test")
+	_, err := fetch(g, w.get("http://a.test", "Connection", "Upgrade", "Upgrade", "websocket"))
 	equal(t, "error", fmt.Sprint(err), failed)
+	contains(t, g.Failures(), "not of the expected protocol")
 }
 
 func TestCloseDropsWhatTheKernelHasQueued(t *testing.T) {

@@ -100,7 +100,7 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 		out.Err = b.runStep(ctx, rows, i, results)
 		cancel()
 		if s := b.Steps[i]; s.End != nil {
-			s.End(ctx)
+			b.Timing.settle(ctx, step, end, s.End)
 		}
 		if out.Padded {
 			out.Overrun = pad(ctx, step.Name, end, b.Waiting)

@@ -59,7 +59,7 @@ func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcom
 			values[step.Index], out.Err = attempt(ctx, step.Node, c.Tasks[i], &bindings[i], byIndex(values))
 		}
 		out.Skipped = out.Err == nil && values[step.Index] == nil
-		c.Tasks[i].End(ctx)
+		c.Timing.settle(ctx, step, end, c.Tasks[i].End)
 		if out.Overrun = max(time.Since(end), 0); c.Timing.Pads(step) {
 			out.Padded, out.Overrun = true, pad(ctx, step.Name, end, c.Waiting)
 		}

@@ -3,7 +3,22 @@ package engine
 import (
 	"context"
 	"time"
+
+	"example.com/cordon/internal/flow"
 )
+
+// settle calls end for a step whose slot lasts until slotEnd. On a busy host,
+// replacing a killed sandbox can overrun the slot, and so show that it was killed.
+// That work only serves the next call, so it is given up halfway through the
+// grace, unless the timing protects the next call too.
+func (t Timing) settle(ctx context.Context, step flow.Step, slotEnd time.Time, end func(context.Context)) {
+	if t == Padded && step.Padded {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, slotEnd.Add(-Grace(step.Task)/2))
+		defer cancel()
+	}
+	end(ctx)
+}
 
 // pad waits out a step's slot, however the step went, and returns its overrun.
 func pad(ctx context.Context, step string, end time.Time, waiting func(string, time.Duration)) time.Duration {

@@ -3,7 +3,10 @@ package engine
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	ct "example.com/cordon/internal/contract/contracttest"
 )
 
 // A slackClock oversleeps as far as Linux and Go may. Reading it takes a tick.
@@ -42,4 +45,41 @@ func TestCancellingEndsTheWaitForASlot(t *testing.T) {
 	if wakeAt(ctx, clock.Add(time.Second), clock.now, clock.sleep); clock.readings > 1 {
 		t.Errorf("it read the clock %d times", clock.readings)
 	}
+}
+
+// A slowToReplace takes a second to end, if it is allowed to.
+type slowToReplace struct{ Task }
+
+func (slowToReplace) End(ctx context.Context) { _ = spend(ctx, time.Second) }
+
+func TestReplacingASandboxCannotOverrunASlot(t *testing.T) {
+	for _, c := range []struct {
+		timing  Timing
+		step    int // the first is padded, and the second is not
+		elapsed time.Duration
+	}{
+		{Padded, 0, ct.Timeout + 125*time.Millisecond},
+		{Padded, 1, ct.Timeout + time.Second},
+		{Full, 0, ct.Timeout + time.Second},
+		{Open, 0, ct.Timeout + time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			step, start := analyze(t, twoServices("")).Order[c.step], time.Now()
+			time.Sleep(ct.Timeout)
+			if c.timing.settle(t.Context(), step, start.Add(Slot(step)), slowToReplace{}.End); time.Since(start) != c.elapsed {
+				t.Errorf("%+v: it ended after %v", c, time.Since(start))
+			}
+		})
+	}
+	synctest.Test(t, func(t *testing.T) {
+		call := newCall(t, twoServices(""), map[string]body{"a": taking(time.Hour)})
+		batch := newBatch(t, call, 1, 0, parse(t, input, sample))
+		call.Tasks[0], batch.Steps[0].End = slowToReplace{call.Tasks[0]}, slowToReplace{}.End
+		_, ofCall, _ := call.Run(t.Context(), parse(t, input, sample))
+		batch.Steps[0].Rate = 1000 // so that its row runs to the end of its slot
+		ofBatch, _ := batch.Run(t.Context())
+		if ofCall[0].Overrun != 0 || ofBatch[0].Overrun != 0 {
+			t.Errorf("a call overran by %v, and a batch by %v", ofCall[0].Overrun, ofBatch[0].Overrun)
+		}
+	})
 }

@@ -21,6 +21,7 @@ type Task interface {
 	Width() int
 	// End follows the step's last Call, even if there was none. It closes the
 	// step's connections and replaces what was killed, within the step's grace.
+	// Once ctx ends, it leaves the replacing to the next call.
 	End(ctx context.Context)
 }
 

@@ -13,10 +13,11 @@ import (
 	"example.com/cordon/internal/fault"
 )
 
-// With TMPDIR on a filesystem that ignores case, this tests the real thing.
+// With TMPDIR on a filesystem that ignores case, this tests the real thing. The
+// files are executable because on exFAT all are.
 func TestARenameMayChangeOnlyCase(t *testing.T) {
-	before := tree{"readme": "r", "Src/a": "a", "Src/deep/b": "b", "lib/c": "c", "file": "f", "folder/d": "d"}
-	after := tree{"README": "r2", "src/a": "a", "src/deep/b": "b", "LIB/c": "c", "FILE/e": "e", "Folder": "f"}
+	before := tree{"readme": "#!r", "Src/a": "#!a", "Src/deep/b": "#!b", "lib/c": "#!c", "file": "#!f", "folder/d": "#!d"}
+	after := tree{"README": "#!r2", "src/a": "#!a", "src/deep/b": "#!b", "LIB/c": "#!c", "FILE/e": "#!e", "Folder": "#!f"}
 	w := newWorld(t, before)
 	w.run(after, "readme", "Src", "lib", "file", "folder")
 	for moves, all := 0, false; !all; moves++ {

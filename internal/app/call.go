@@ -3,6 +3,7 @@ package app
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,6 +69,19 @@ func (c *call) folder() (string, error) {
 		return "", err
 	}
 	return os.MkdirTemp(c.scratch.Dir, "")
+}
+
+// rescue takes a folder that could not be stored out of the scratch space, where
+// it would be lost, and adds its place to that failure. A rename needs no room.
+func (c *call) rescue(failure error, dir, suffix, what string) error {
+	if failure == nil {
+		return nil
+	}
+	kept := filepath.Join(c.app.scratchDir(), "unsaved-"+c.id()+suffix)
+	if os.Rename(dir, kept) != nil {
+		return failure
+	}
+	return fmt.Errorf("%w; %s are in %s until you move or delete that", failure, what, kept)
 }
 
 func (c *call) close() {

@@ -123,6 +123,10 @@ func (cmd *command) prepare(ctx context.Context, c *call) error {
 		if cmd.workOut, err = c.folder(); err != nil {
 			return err
 		}
+		// Or the guest could be given a folder that is half applied.
+		if err := c.app.Changes().Recover(c.log.notice); err != nil {
+			c.log.notice("warning: %v", err)
+		}
 		cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work"))
 	}
 	return err
@@ -152,7 +156,7 @@ func (cmd *command) customize(job *vm.Job) {
 func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
 	if cmd.stage != nil {
 		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
-		if err = problem; err == nil && !summary.Empty() {
+		if err = c.rescue(problem, cmd.job.WorkOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
 			c.log.notice("%v", summary)
 			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
 		}
@@ -160,7 +164,7 @@ func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeede
 	if cmd.job.OutDir != "" {
 		handle, _ := json.Marshal(bulk.Made(cmd.job.OutDir))
 		_, problem := out.Deliver(ctx, dirType, value.Value(handle))
-		err = errors.Join(err, problem)
+		err = errors.Join(err, c.rescue(problem, cmd.job.OutDir, "-out", "the files"))
 	}
 	if cmd.root != nil && succeeded {
 		err = errors.Join(err, cmd.saveImage(ctx, c))

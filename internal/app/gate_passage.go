@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"example.com/cordon/internal/fault"
@@ -122,7 +123,8 @@ func (p *passage) finish(ctx context.Context, r *receipt.Receipt, failure, lost 
 	if err != nil {
 		p.holdAll("the gate did not finish")
 	}
-	if err = errors.Join(err, p.saveAudit(err)); err == nil {
+	unsaved := p.saveAudit(err)
+	if err = errors.Join(err, unsaved); err == nil {
 		p.summarize(r.Release)
 	}
 	if !p.Screen {
@@ -130,6 +132,8 @@ func (p *passage) finish(ctx context.Context, r *receipt.Receipt, failure, lost 
 	}
 	if ctx.Err() != nil {
 		err = fault.Failed("the run was cancelled: %w", ctx.Err())
+	} else if errno, ok := errors.AsType[syscall.Errno](unsaved); ok { // the system's own words
+		err = fmt.Errorf("the screen could not finish, nor write %s: %w", o.AuditPath(), errno)
 	} else if err != nil { // its words may depend on the output
 		err = fmt.Errorf("the screen could not finish; see %s", o.AuditPath())
 	}

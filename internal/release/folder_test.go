@@ -204,7 +204,8 @@ func TestLedgerDays(t *testing.T) {
 
 func TestAnUnusableLedgerDenies(t *testing.T) {
 	denies := func(what, home string) {
-		if n, err := Debit(home, "a", 5, now); n != 0 || !errors.Is(err, fault.ErrRefused) {
+		sound := what == "unwritable" || what == "unlockable" // deleting that would only lose its count
+		if n, err := Debit(home, "a", 5, now); n != 0 || !errors.Is(err, fault.ErrRefused) || sound == strings.Contains(err.Error(), "delete it") {
 			t.Errorf("%q: run %d, %v", what, n, err)
 		}
 	}

@@ -43,7 +43,7 @@ func Debit(home, label string, most int, now time.Time) (int, error) {
 	path := filepath.Join(home, "ledger.json")
 	number, err := debit(path, label, most, now.UTC().Format(time.DateOnly))
 	if err != nil {
-		return 0, fault.Refused("the ledger of releases cannot be used, so nothing runs behind the screen: %w; repair %s, or delete it to start the day's count again", err, path)
+		return 0, fault.Refused("the ledger of releases cannot be used, so nothing runs behind the screen: %w", err)
 	}
 	return number, nil
 }
@@ -55,12 +55,12 @@ func debit(path, label string, most int, today string) (int, error) {
 	}
 	defer lock.Close()
 	var l ledger
-	if err := load(path, &l, &l.Version); err == nil {
-		if _, err := time.Parse(time.DateOnly, l.Day); err != nil || l.Runs == nil {
-			return 0, errDamaged
-		}
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return 0, err
+	err = load(path, &l, &l.Version)
+	if _, noDay := time.Parse(time.DateOnly, l.Day); err == nil && (noDay != nil || l.Runs == nil) {
+		err = errDamaged
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, fmt.Errorf("%w; repair %s, or delete it to start the day's count again", err, path)
 	}
 	if today > l.Day { // a clock that went back starts no new count
 		l = ledger{version, today, map[string]uint{}}

@@ -134,6 +134,6 @@ func NeedsPDF(path string) bool {
 		return false
 	}
 	defer f.Close()
-	head, err := io.ReadAll(io.LimitReader(f, plain.Glance))
-	return err == nil && plain.IsPDF(head)
+	head, _ := io.ReadAll(io.LimitReader(f, plain.Glance))
+	return plain.IsPDF(head)
 }

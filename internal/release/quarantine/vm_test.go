@@ -113,6 +113,9 @@ func samples(t *testing.T) map[string]sample {
 }
 
 func TestThroughAVM(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it boots a VM")
+	}
 	all, in := samples(t), t.TempDir()
 	for name, s := range all {
 		check(t, os.WriteFile(filepath.Join(in, name), s.data, 0o600))

@@ -36,7 +36,7 @@ func onHyperV(t *testing.T) (*App, hypervtest.StandIn, *strings.Builder) {
 
 // bootUnderQEMU boots each VM that the stand-in has started, as it was configured.
 func bootUnderQEMU(ctx context.Context, t *testing.T, standIn hypervtest.StandIn) {
-	for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
 		for _, vm := range standIn.VMs(t) {
 			if vm.VM["State"] != "Running" {
 				continue
@@ -61,7 +61,7 @@ func bootUnderQEMU(ctx context.Context, t *testing.T, standIn hypervtest.StandIn
 // The workload's VM and quarantine's both go through the backend.
 func TestFullHyperVRunsAJob(t *testing.T) {
 	a, standIn, log := onHyperV(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
+	ctx, cancel := context.WithCancel(t.Context())
 	var booting sync.WaitGroup
 	defer booting.Wait()
 	defer cancel()
@@ -71,7 +71,7 @@ func TestFullHyperVRunsAJob(t *testing.T) {
 	if err := os.WriteFile(in, []byte("through hyper-v\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	opts := RunOptions{CallOptions: CallOptions{Out: out}, Tier: new(2), Inputs: []string{in},
+	opts := RunOptions{CallOptions: CallOptions{Out: out}, Tier: new(2), Inputs: []string{in}, Timeout: 15 * time.Minute,
 		Command: []string{"sh", "-c", "tr a-z A-Z < /in/words > /out/loud.txt; exit 7"}}
 	if _, _, err := a.Run(ctx, opts); !errors.Is(err, fault.ErrRefused) || !strings.Contains(err.Error(), "--allow-unmeasured") {
 		t.Fatalf("without the flag: %v", err)

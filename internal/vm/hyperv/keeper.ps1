@@ -20,12 +20,13 @@ function Find-Owned {
 
 function Get-Owned { Hyper-V\Get-VM -Id ([guid]$owned.ID) }
 
-# Turning off fails while a VM is changing state by itself.
+# Turning off fails while a VM is changing state by itself. One whose files
+# are gone is OffCritical.
 function Stop-Owned {
     $reason = 'it stayed on'
     foreach ($attempt in 1..10) {
         $vm = Find-Owned
-        if ($null -eq $vm -or [string]$vm.State -eq 'Off') { return }
+        if ($null -eq $vm -or [string]$vm.State -in 'Off', 'OffCritical') { return }
         if ($attempt -gt 1) { Start-Sleep -Milliseconds 300 }
         try { $null = Hyper-V\Stop-VM -VM $vm -TurnOff -Force } catch { $reason = $_.Exception.Message }
     }

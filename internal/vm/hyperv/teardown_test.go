@@ -124,12 +124,12 @@ func TestSweep(t *testing.T) {
 	r := newRig(t, "fail-Get-VM")
 	const unrecorded = "cordon-ZYXWVUTSRQPONMLKJIHGFEDCBA"
 	for id, name := range map[string]string{
-		goldenID:                               "renamed",
 		"11111111-2222-3333-4444-555555555555": unrecorded,
 		"99999999-2222-3333-4444-555555555555": unrecorded + "2",
 	} {
 		r.Put(t, state{VM: object{"Id": id, "Name": name, "State": "Running"}})
 	}
+	r.Put(t, state{VM: object{"Id": goldenID, "Name": "renamed", "State": "OffCritical"}})
 	r.leaveRecord(r.goldenRecord())
 	if n, err := r.backend.Sweep(); n != 0 || err == nil {
 		t.Errorf("with no list of VMs, it swept %d: %v", n, err)

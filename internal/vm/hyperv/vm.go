@@ -17,7 +17,7 @@ import (
 )
 
 // pollEvery is how often a machine is asked for its state, or dialled.
-const pollEvery = 200 * time.Millisecond
+const pollEvery = 500 * time.Millisecond
 
 // A vm is one machine.
 type vm struct {

@@ -2,7 +2,8 @@
 # properties and surprises. Each VM is a file in $env:HYPERV_STAND_IN/vms.
 $root = $env:HYPERV_STAND_IN
 
-enum State { Other = 1; Running = 2; Off = 3; Stopping = 4; Saved = 6; Paused = 9; Starting = 10; Reset = 11; PausedCritical = 32785 }
+enum State { Other = 1; Running = 2; Off = 3; Stopping = 4; Saved = 6; Paused = 9; Starting = 10; Reset = 11
+    OffCritical = 32786; PausedCritical = 32789 }
 enum OnOff { On = 0; Off = 1 }
 enum CheckpointType { Disabled = 2; Production = 3; ProductionOnly = 4; Standard = 5 }
 enum StartAction { Nothing = 2; StartIfRunning = 3; Start = 4 }
@@ -176,12 +177,12 @@ function Start-VM([Parameter(Mandatory)]$VM) {
 
 # Without -TurnOff it asks the guest, which need not agree.
 function Stop-VM([Parameter(Mandatory)]$VM, [switch]$TurnOff, [switch]$Force) {
-    Edit-State Stop-VM $VM { if ($TurnOff -and $Force) { $s.VM.State = 'Off' } }
+    Edit-State Stop-VM $VM { if ($TurnOff -and $Force -and $s.VM.State -ne 'OffCritical') { $s.VM.State = 'Off' } }
 }
 
 function Remove-VM([Parameter(Mandatory)]$VM, [switch]$Force) {
     if (-not (Enter-Call Remove-VM)) { return }
-    if (-not $Force -or (Read-State $VM.Id).VM.State -ne 'Off') { return Write-Error $failed }
+    if (-not $Force -or (Read-State $VM.Id).VM.State -notlike 'Off*') { return Write-Error $failed }
     [IO.File]::Delete("$root/vms/$($VM.Id)")
 }
 

@@ -33,9 +33,11 @@ var (
 // Config says where Cordon keeps things. The zero Config shares endorsements
 // with the cordon command.
 type Config struct {
-	// Home holds endorsements. The default is $CORDON_HOME, or cordon in the user's configuration folder.
+	// Home holds endorsements. The default is $CORDON_HOME, or cordon in the user's configuration folder
+	// (on Windows, %LocalAppData%\cordon\home).
 	Home string
-	// Cache holds what can be rebuilt. The default is $CORDON_CACHE, or cordon in the user's cache folder.
+	// Cache holds what can be rebuilt. The default is $CORDON_CACHE, or cordon in the user's cache folder
+	// (on Windows, %LocalAppData%\cordon\cache).
 	Cache string
 	// Bin holds cordon-wasm. The default is the folder of this program, and then $PATH.
 	Bin string

@@ -108,17 +108,17 @@ type blockNode struct {
 // disks follows each drive to its node, the node to its descriptor set, and
 // that to the inode that the host's kernel says it is open on.
 func (a *audit) disks(plan QEMUPlan, found QEMUEvidence) {
-	drives, ok1 := reply[[]struct {
+	drives, hasDrives := reply[[]struct {
 		Qdev      string
 		Removable *bool
 		Inserted  blockNode
 	}](a, found, "query-block")
-	nodes, ok2 := reply[[]blockNode](a, found, "query-named-block-nodes")
-	sets, ok3 := reply[[]struct {
+	nodes, _ := reply[[]blockNode](a, found, "query-named-block-nodes")
+	sets, hasSets := reply[[]struct {
 		ID  int `json:"fdset-id"`
 		FDs []struct{ FD int }
 	}](a, found, "query-fdsets")
-	if !ok1 || !ok2 || !ok3 {
+	if !hasDrives || !hasSets {
 		return
 	}
 	planned := func(name string) bool {

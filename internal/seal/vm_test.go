@@ -3,6 +3,7 @@ package seal
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -67,7 +68,7 @@ func withDescriptor(target string) func(*recording) {
 	return func(r *recording) { r.Found.Descriptors[99] = Descriptor{Target: target} }
 }
 
-func vmRefused(t *testing.T, name, words string, change func(*recording)) error {
+func vmRefused(t *testing.T, name, words string, change func(*recording)) (message string) {
 	t.Helper()
 	r := recorded(t, name)
 	change(r)
@@ -75,7 +76,7 @@ func vmRefused(t *testing.T, name, words string, change func(*recording)) error 
 	if c != nil || !errors.Is(err, fault.ErrRefused) || fault.CauseOf(err) != fault.Seal || !strings.Contains(err.Error(), words) {
 		t.Errorf("got %v, want a refusal with %q", err, words)
 	}
-	return err
+	return fmt.Sprint(err)
 }
 
 func TestQEMURefuses(t *testing.T) {
@@ -188,9 +189,9 @@ func TestQEMUNeedsEveryAnswer(t *testing.T) {
 			replies = append(replies, `{"error":{"class":"CommandNotFound"}}`)
 		}
 		for _, reply := range replies {
-			err := vmRefused(t, kvmVM, `no usable answer to "`+query+`"`, func(r *recording) { r.Found.Replies[query] = []byte(reply) })
-			if err != nil && strings.Contains(err.Error(), ";") {
-				t.Errorf("more was read into no answer: %v", err)
+			message := vmRefused(t, kvmVM, `no usable answer to "`+query+`"`, func(r *recording) { r.Found.Replies[query] = []byte(reply) })
+			if strings.Contains(message, ";") {
+				t.Errorf("more was read into no answer: %s", message)
 			}
 		}
 	}

@@ -175,6 +175,11 @@ func TestKilledExecutorIsReplaced(t *testing.T) {
 	if fault.CauseOf(err) != fault.Crash {
 		t.Errorf("got %v, want a crash", err)
 	}
+	late, giveUp := context.WithCancel(t.Context())
+	giveUp()
+	if err := p.Warm(late, 1); fault.CauseOf(err) != fault.Cancelled || len(p.idle) != 0 {
+		t.Errorf("a replacement that was given up left %d executors, and %v", len(p.idle), err)
+	}
 	if err := p.Warm(t.Context(), 1); err != nil || len(p.idle) != 1 || p.idle[0] == first {
 		t.Fatalf("not replaced: %v", err)
 	}

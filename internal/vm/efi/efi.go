@@ -29,7 +29,8 @@ const (
 )
 
 // kernelOptions make a panic restart the machine, whose agent then turns it off.
-const kernelOptions = "quiet panic=-1 oops=panic cryptomgr.notests"
+// The check of the timer can fail on a busy host.
+const kernelOptions = "quiet panic=-1 oops=panic no_timer_check cryptomgr.notests"
 
 // An entry is a file of the EFI system partition.
 type entry struct {

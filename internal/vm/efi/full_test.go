@@ -41,12 +41,12 @@ func twins(t *testing.T) (mounts []vm.Mount) {
 	return mounts
 }
 
-// wantNow allows for the whole seconds of the machine's clock, and of date.
+// wantNow allows for an emulated clock's drift, which is far less than a time zone.
 func wantNow(t *testing.T, out string, earliest time.Time) {
 	t.Helper()
 	var clock int64
 	said, _ := os.ReadFile(filepath.Join(out, "clock"))
-	if _, err := fmt.Sscan(string(said), &clock); err != nil || clock < earliest.Unix()-2 || clock > time.Now().Unix()+2 {
+	if _, err := fmt.Sscan(string(said), &clock); err != nil || clock < earliest.Unix()-60 || clock > time.Now().Unix()+60 {
 		t.Errorf("the guest's clock says %v (%v), in a run begun at %v", time.Unix(clock, 0), err, earliest)
 	}
 }
@@ -73,11 +73,11 @@ func TestFullFirmwareRunsAJob(t *testing.T) {
 		Inputs: []disk.Source{{At: "in/note", Data: []byte("private")}}, Data: twins(t), OutDir: out,
 		Command: sh(`
 			date +%s >/out/clock; cp /in/note /out/
-			echo $(cat /in/a/f /in/b/f) / $(cat /sys/bus/scsi/devices/*/block/*/ro) / $(ls /sys/class/net)
+			echo $(cat /in/a/f /in/b/f) / $(cat /sys/bus/scsi/devices/*/block/*/ro) / $(ls /sys/class/net) $(grep -c sock /proc/modules)
 			mount -o remount,rw /in || echo kept
 			exit 7`),
 	})
-	if want := "a b / 1 1 1 1 0 0 1 1 / lo\nkept\n"; err != nil || result.Exit != 7 || stdout != want {
+	if want := "a b / 1 1 1 1 0 0 1 1 / lo 0\nkept\n"; err != nil || result.Exit != 7 || stdout != want {
 		t.Fatalf("got exit %d, %q and %v, want %q", result.Exit, stdout, err, want)
 	}
 	if note, err := os.ReadFile(filepath.Join(out, "note")); string(note) != "private" {

@@ -139,6 +139,7 @@ func (d *vsockDevice) obey(request uint32, body []byte, file *os.File) (reply []
 		r.descriptors, r.used, r.available = le.Uint64(body[8:])-d.base, le.Uint64(body[16:])-d.base, le.Uint64(body[24:])-d.base
 	case setInterrupt:
 		d.rings[body[0]].interrupt = file
+		_, _ = file.Write(le.AppendUint64(nil, 1)) // in case the last went to the old one
 	case enableRing:
 		d.rings[body[0]].enabled = body[4] != 0
 	case stopRing:
@@ -202,10 +203,7 @@ func (d *vsockDevice) relay(off context.Context, stream net.Conn) {
 	}
 	receive := func(p packet, data []byte) {
 		switch {
-		case p.ToPort == strangerPort && p.Op == opReset && !d.strangerDropped:
-			time.Sleep(10 * time.Millisecond)
-			send(strangerPort, opRequest, nil)
-		case p.ToPort == strangerPort && p.Op == opShutdown:
+		case p.ToPort == strangerPort && p.Op == opShutdown && !d.strangerDropped:
 			d.strangerDropped = true
 			send(hostPort, opRequest, nil)
 		case p.ToPort == secondPort:
@@ -224,8 +222,11 @@ func (d *vsockDevice) relay(off context.Context, stream net.Conn) {
 	}
 	chunks := make(chan []byte)
 	go readChunks(off, stream, chunks)
-	send(strangerPort, opRequest, nil)
-	for off.Err() == nil {
+	for asked := (time.Time{}); off.Err() == nil; {
+		if !d.strangerDropped && len(queue) == 0 && time.Since(asked) > 100*time.Millisecond {
+			asked = time.Now()
+			send(strangerPort, opRequest, nil)
+		}
 		var in []byte
 		received := d.exchange(fromGuest, func(part []byte) int {
 			in = append(in, part...)

@@ -84,6 +84,10 @@ func loadModules() error {
 	names, _ := filepath.Glob("/modules/*.ko")
 	declined := false
 	for _, name := range names {
+		// Without a stream, no driver for sockets to the host is at hand either.
+		if strings.Contains(name, "sock") && os.Getenv(wire.Firmware) != wire.WithStream {
+			continue
+		}
 		module, err := os.ReadFile(name)
 		if err != nil {
 			return err

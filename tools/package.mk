@@ -4,8 +4,8 @@ VERSION := $(shell tools/package/version)
 endif
 VERSION_FLAGS = -X example.com/cordon/internal/cli.version=$(VERSION)
 DIST ?= dist
-TEST_PACKAGES += dpkg-dev
+TEST_PACKAGES += dpkg-dev zip unzip
 
 .PHONY: package
 package: build
-	GO="$(GO)" tools/package/assemble "$(VERSION)" "$(DIST)" $(addprefix bin/,$(PROGRAMS))
+	GO="$(GO)" VERSION_FLAGS="$(VERSION_FLAGS)" tools/package/assemble "$(VERSION)" "$(DIST)" $(addprefix bin/,$(PROGRAMS))

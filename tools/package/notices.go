@@ -18,11 +18,15 @@ var noticeName = regexp.MustCompile(`(?i)^(licen[cs]e|copying|notice|patents)([.
 
 // writeNotices copies the licences of Go and of every package in Cordon's programs.
 func writeNotices(w io.Writer) error {
-	list := exec.Command("go", "list", "-deps", "-json=Dir,Root,Module", "./cmd/...")
-	list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=1"), os.Stderr
-	out, err := list.Output()
-	if err != nil {
-		return err
+	var out []byte
+	for system, programs := range map[string]string{"linux": "./cmd/...", "windows": "./cmd/cordon"} {
+		list := exec.Command("go", "list", "-deps", "-json=Dir,Root,Module", programs)
+		list.Env, list.Stderr = append(os.Environ(), "CGO_ENABLED=1", "GOOS="+system), os.Stderr
+		packages, err := list.Output()
+		if err != nil {
+			return err
+		}
+		out = append(out, packages...)
 	}
 	files := map[string]string{} // by heading
 	for packages := json.NewDecoder(bytes.NewReader(out)); packages.More(); {

@@ -187,20 +187,22 @@ func (c *counter) WriteAt(p []byte, at int64) (int, error) {
 	return len(p), nil
 }
 
-// Reading this source's holes would take the better part of an hour.
 func TestCostFollowsDataAndNotSize(t *testing.T) {
-	raw, file := sample{maxSize, []int64{1 << 40}}.raw(t), blank(t, 0)
+	raw, file := sample{256 << 30, []int64{200 << 30}}.raw(t), blank(t, 0)
 	_, err := raw.WriteAt(make([]byte, 3*mib), 0)
 	must(t, err)
+	if at, err := nextData(raw, 64*mib, 256<<30); at != 200<<30 || err != nil {
+		t.Fatalf("the hole ends at %d, %v", at, err)
+	}
 	must(t, Write(t.Context(), file, raw))
-	if got, want := sizeOf(t, file), int64(blockTableOffset+33*mib+mib); got != want {
+	if got, want := sizeOf(t, file), int64(blockTableOffset+3*mib+mib); got != want {
 		t.Errorf("the file has %d bytes, not the %d of its tables and one block", got, want)
 	}
 	d, err := Open(file, sizeOf(t, file))
 	must(t, err)
 	var c counter
 	must(t, d.CopyTo(t.Context(), &c))
-	if want := (counter{64 * kib, 1<<40 + 64*kib}); c != want {
+	if want := (counter{64 * kib, 200<<30 + 64*kib}); c != want {
 		t.Errorf("CopyTo wrote %+v, not %+v", c, want)
 	}
 }

@@ -74,7 +74,7 @@ func (s *Store) path(identity digest.Digest) string {
 // read returns the endorsement of a contract, and whether there is one.
 func (s *Store) read(identity digest.Digest) (Endorsement, bool, error) {
 	var e Endorsement
-	data, err := os.ReadFile(s.path(identity))
+	data, err := store.ReadFile(s.path(identity))
 	if errors.Is(err, fs.ErrNotExist) {
 		return e, false, nil
 	}
@@ -111,7 +111,7 @@ func (s *Store) add(event Event, e Endorsement, a *flow.Analysis) error {
 
 // kept returns the contract that e endorsed, or nil if its copy is lost or damaged.
 func (s *Store) kept(e Endorsement) *flow.Analysis {
-	data, err := os.ReadFile(s.contractPath(e.Identity))
+	data, err := store.ReadFile(s.contractPath(e.Identity))
 	if err != nil || digest.Of(data) != e.Identity {
 		return nil
 	}

@@ -127,6 +127,13 @@ func TestGateRefusesAnUnansweredQuery(t *testing.T) {
 	refused(ctx, t, m, `no usable answer to "query-block"`)
 }
 
+func TestGateRefusesAMachineThatWasKilled(t *testing.T) {
+	t.Parallel()
+	m := tampered(t, drafted(t), func(*layout) {})
+	check(t, m.process.kill())
+	refused(bounded(t), t, m, "could not be measured: QEMU quit")
+}
+
 func TestStartNeedsItsOwnCertificate(t *testing.T) {
 	t.Parallel()
 	p, ctx := planned(t, true), bounded(t)

@@ -108,6 +108,8 @@ func (m *vm) Measure(ctx context.Context) (*seal.Certificate, error) {
 	found, doubt := m.evidence(ctx)
 	certificate, err := seal.QEMU(m.want, found)
 	switch {
+	case errors.Is(doubt, errMonitorClosed): // so all is missing, and a list would say nothing
+		return nil, fault.Seal.Errorf("%w", fault.Refused("the sandbox could not be measured: %w", m.abandon(errMonitorClosed)))
 	case doubt != nil && err != nil:
 		err = fmt.Errorf("%w: %w", doubt, err)
 	case doubt != nil:

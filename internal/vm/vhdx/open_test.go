@@ -247,7 +247,7 @@ func FuzzOpen(f *testing.F) {
 		if c.bytes > int64(len(file)) || c.end > d.Size() {
 			t.Errorf("CopyTo wrote %+v, from a file of %d bytes and a disk of %d", c, len(file), d.Size())
 		}
-		if n, err := d.ReadAt(make([]byte, 2), d.Size()-1); n != 1 || err != io.EOF {
+		if n, err := d.ReadAt(make([]byte, 2), d.Size()-1); n != 1 || !errors.Is(err, io.EOF) {
 			t.Errorf("the last byte: %d, %v", n, err)
 		}
 	})

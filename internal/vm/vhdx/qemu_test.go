@@ -2,8 +2,8 @@ package vhdx
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -45,7 +45,7 @@ func (s sample) raw(tb testing.TB) *os.File {
 	tb.Helper()
 	f, random, b := blank(tb, s.size), rand.NewChaCha8([32]byte{}), make([]byte, 300)
 	for _, at := range s.data {
-		random.Read(b)
+		_, _ = random.Read(b) // it cannot fail
 		_, err := f.WriteAt(b, at)
 		must(tb, err)
 	}
@@ -75,7 +75,7 @@ func (s sample) check(t *testing.T, path string, raw *os.File) {
 		at = max(0, at-mib-7)
 		n, err := d.ReadAt(got, at)
 		wantN, wantErr := raw.ReadAt(want, at)
-		if !bytes.Equal(got[:n], want[:wantN]) || (err == io.EOF) != (wantErr == io.EOF) {
+		if !bytes.Equal(got[:n], want[:wantN]) || !errors.Is(err, wantErr) {
 			t.Errorf("at %d: other bytes (%d, %v) than the source's (%d, %v)", at, n, err, wantN, wantErr)
 		}
 	}

@@ -11,21 +11,20 @@ import (
 	"example.com/cordon/internal/worktree"
 )
 
-// PruneOptions say what Prune removes beyond the scratch files of killed runs.
+// PruneOptions say what Prune removes beyond what killed commands left.
 type PruneOptions struct {
 	Cache, Changes, Batches bool
 }
 
 // Prune frees disk space, and says what it removed.
-func (a *App) Prune(_ context.Context, opts PruneOptions) error {
+func (a *App) Prune(_ context.Context, opts PruneOptions) (err error) {
 	runs, err := a.Sweep()
 	if err != nil {
 		return err
 	}
 	a.log.notice("removed the scratch files of %s", text.Count(runs, "killed run"))
-	if _, err := store.Sweep(filepath.Join(a.home, "data", "packing")); err != nil {
-		return err
-	}
+	unfinished := a.pruneUnfinished() // whatever stops that, the rest may free the space for it
+	defer func() { err = errors.Join(unfinished, err) }()
 	if opts.Changes {
 		runs, err := worktree.Open(a.home).Prune()
 		if err != nil {
@@ -44,6 +43,12 @@ func (a *App) Prune(_ context.Context, opts PruneOptions) error {
 	freed, err := a.cache.Empty()
 	a.log.notice("removed %s from the cache", text.Size(freed))
 	return err
+}
+
+// pruneUnfinished clears up after commands that were killed while they changed a store.
+func (a *App) pruneUnfinished() error {
+	_, err := store.Sweep(filepath.Join(a.home, "data", "packing"))
+	return errors.Join(err, a.images().Tidy(), a.Changes().Recover(a.log.notice))
 }
 
 // pruneBatches forgets interrupted batches. It waits for any that is running.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -52,6 +53,11 @@ func dataDir(home, name string) (string, error) {
 	return filepath.Join(home, "data", dataPrefix+name), nil
 }
 
+// lockData keeps the lock apart from the folders, where it could have the name of one.
+func lockData(dir string) (io.Closer, error) {
+	return store.Lock(filepath.Join(filepath.Dir(dir), "locks", filepath.Base(dir)))
+}
+
 // PackData stores a folder, or a file under its own name, as a data disk. It
 // reports whether that replaced one. A run that has the old one open keeps it.
 func PackData(ctx context.Context, home, name string, filter bulk.Filter, from bulk.Handle) (r Record, replaced bool, err error) {
@@ -97,7 +103,7 @@ func packData(ctx context.Context, to string, filter bulk.Filter, from bulk.Hand
 }
 
 func commit(dir, packed string, r Record) (replaced bool, err error) {
-	lock, err := store.Lock(dir)
+	lock, err := lockData(dir)
 	if err != nil {
 		return false, err
 	}
@@ -146,7 +152,7 @@ func openData(home, name string) (*Data, error) {
 	if err != nil {
 		return nil, err
 	}
-	lock, err := store.Lock(dir)
+	lock, err := lockData(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -187,7 +193,7 @@ func RemoveData(home, name string) error {
 	if err != nil {
 		return err
 	}
-	lock, err := store.Lock(dir)
+	lock, err := lockData(dir)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,17 @@ func TestDataDisk(t *testing.T) {
 	}
 }
 
+func TestADiskMayBeNamedLikeALock(t *testing.T) {
+	home, dir := t.TempDir(), listing{"a": "1"}.make(t)
+	for _, name := range []string{"a", "a.lock", "b.lock", "b"} {
+		_, _, err := PackData(t.Context(), home, name, bulk.Filter{}, bulk.Given(dir))
+		must(t, err)
+	}
+	if all, err := ListData(home); len(all) != 4 || err != nil {
+		t.Errorf("got %v, %v", all, err)
+	}
+}
+
 func TestDataRecord(t *testing.T) {
 	golden, err := os.ReadFile("testdata/record.json")
 	must(t, err)

@@ -151,7 +151,7 @@ func (s *Store) ImportKit(path string, want digest.Digest) error {
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxKit) {
 		return fault.Invalid("cannot import the kit %s: want a regular file of at most %s", path, text.Size(maxKit))
 	}
-	if err := os.MkdirAll(filepath.Dir(s.kitPath()), 0o700); err != nil {
+	if err := store.MkdirAll(filepath.Dir(s.kitPath())); err != nil {
 		return err
 	}
 	from, err := os.Open(path)

@@ -116,7 +116,7 @@ func TestStreamIsDialledByID(t *testing.T) {
 	}
 	r.outputEndsWith("result")
 	r.check(m.Destroy())
-	if _, err := guest.Read(make([]byte, 1)); err != io.EOF {
+	if _, err := guest.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the stream is not closed: %v", err)
 	}
 	r.nothingLeft()

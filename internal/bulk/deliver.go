@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +13,7 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/filename"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/value"
 )
 
@@ -104,12 +106,20 @@ func (d *delivery) tree(ctx context.Context, f Filter, h Handle, top string) (st
 
 // place creates e in dir, under the first free form of want. If merge, a folder that is already there will do.
 func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge bool) (string, error) {
+	var staged string
+	if e.Mode.IsRegular() { // half a file is worse than none, even after kill -9
+		staged = path.Join(dir, store.TempPrefix+rand.Text())
+		defer func() { _ = d.root.Remove(staged) }()
+		if err := d.stage(ctx, staged, e); err != nil {
+			return "", fmt.Errorf("%s: %w", path.Join(dir, want), err)
+		}
+	}
 	// Git obeys what is in such a folder, so none that exists is added to.
 	repository := filename.IsGit(want)
 	merge = merge && !repository
 	name, err := d.names.Place(dir, want, func(name string) error {
 		name = path.Join(dir, name)
-		err := d.create(ctx, name, e)
+		err := d.create(name, e, staged)
 		if merge && e.Mode.IsDir() && errors.Is(err, fs.ErrExist) {
 			if info, _ := d.root.Lstat(name); info != nil && info.IsDir() {
 				return nil
@@ -126,19 +136,37 @@ func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge b
 	return path.Join(dir, name), err
 }
 
-func (d *delivery) create(ctx context.Context, name string, e Entry) error {
+// create makes e, which if it is a file has been staged. It never replaces anything.
+func (d *delivery) create(name string, e Entry, staged string) error {
 	switch e.Mode.Type() {
 	case fs.ModeDir:
 		return d.root.Mkdir(name, 0o755)
 	case fs.ModeSymlink:
 		return d.root.Symlink(filepath.FromSlash(e.Link), name)
 	}
+	if err := d.root.Link(staged, name); err == nil || errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	// Some filesystems have no hard links. There the name is an empty file for a moment.
+	claim, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode)
+	if err != nil {
+		return err
+	}
+	claim.Close()
+	if err = d.root.Rename(staged, name); err != nil {
+		_ = d.root.Remove(name)
+	}
+	return err
+}
+
+// stage copies a file to a name that says it is unfinished.
+func (d *delivery) stage(ctx context.Context, staged string, e Entry) error {
 	from, err := e.Open()
 	if err != nil {
 		return err
 	}
 	defer from.Close()
-	to, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode)
+	to, err := d.root.OpenFile(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode)
 	if err != nil {
 		return err
 	}
@@ -146,8 +174,5 @@ func (d *delivery) create(ctx context.Context, name string, e Entry) error {
 		n, err = io.Copy(to, io.LimitReader(from, 16<<20))
 		err = errors.Join(err, ctx.Err())
 	}
-	if err = errors.Join(err, to.Close()); err != nil {
-		_ = d.root.Remove(name) // half a file is worse than none
-	}
-	return err
+	return errors.Join(err, to.Close())
 }

@@ -126,7 +126,7 @@ func (s *Stream) create(ctx context.Context, name string, content io.Reader) (io
 	}
 	dir, err := s.Scratch()
 	if err != nil {
-		return nil, errors.New("the host has no scratch space")
+		return nil, fmt.Errorf("the host has no scratch space: %w", withoutPath(err))
 	}
 	f, err := os.OpenFile(filepath.Join(dir, filename.Host.Mend(name)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

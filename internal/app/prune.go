@@ -48,7 +48,7 @@ func (a *App) Prune(_ context.Context, opts PruneOptions) (err error) {
 // pruneUnfinished clears up after commands that were killed while they changed a store.
 func (a *App) pruneUnfinished() error {
 	_, err := store.Sweep(filepath.Join(a.home, "data", "packing"))
-	return errors.Join(err, a.images().Tidy(), a.Changes().Recover(a.log.notice))
+	return errors.Join(err, store.Tidy(a.home, 2), store.Tidy(a.cache.Dir(), 1), a.images().Tidy(), a.Changes().Recover(a.log.notice))
 }
 
 // pruneBatches forgets interrupted batches. It waits for any that is running.

@@ -32,6 +32,9 @@ func Write(path string, perm fs.FileMode, fill func(*os.File) error) (err error)
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("cannot write %s: it exists and is not a regular file", path)
 	}
+	busy := folderLock(filepath.Dir(path))
+	_, _ = busy.TryRLock() // only to keep Tidy away
+	defer busy.Close()
 	f, err := os.CreateTemp(filepath.Dir(path), TempPrefix)
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))

@@ -40,6 +40,7 @@ type batchRun struct {
 	call   *call
 	engine engine.Batch
 	tables []*batch.Table
+	saver  saver
 	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
 	inputs    *batch.Table
 	rows, bad int
@@ -77,6 +78,9 @@ func (c *Caller) Batch(ctx context.Context, opts BatchOptions) (*receipt.Receipt
 	outcomes, err := b.run(ctx, runs)
 	if err == nil {
 		err = b.write(ctx)
+	}
+	if errors.Is(err, errRowsFailed) { // perhaps only for want of room, which resuming can mend
+		err = cmp.Or(b.saver.err(), err)
 	}
 	if done := err == nil || errors.Is(err, errRowsFailed); done {
 		b.closeTables()

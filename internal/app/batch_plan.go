@@ -135,11 +135,15 @@ func (b *batchRun) openState() (lock io.Closer, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
+	saved := func(name any) (engine.Table, error) {
+		t, err := b.table(dir, name)
+		return savedTable{t, &b.saver}, err
+	}
 	for i := range b.engine.Steps {
-		if b.engine.Steps[i].Results, err = b.table(dir, i); err != nil {
+		if b.engine.Steps[i].Results, err = saved(i); err != nil {
 			return nil, err
 		}
 	}
-	b.engine.Finished, err = b.table(dir, "finished")
+	b.engine.Finished, err = saved("finished")
 	return lock, err
 }

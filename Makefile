@@ -1,14 +1,17 @@
 PREFIX ?= /usr/local
 GO ?= go
 TESTFLAGS ?=
+MUTATEFLAGS ?=
+FUZZTIME ?= 2m
 
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
-TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git poppler-utils
-FULL_PACKAGES := chromium fonts-dejavu-core
+TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git poppler-utils qemu-utils gdisk dosfstools mtools
+FULL_PACKAGES := chromium fonts-dejavu-core ovmf
+MUTATED := contract flow policy seal trust egress release release/quarantine engine
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
-.PHONY: build install demo jco packages test test-full lint cross bench clean
+.PHONY: build install demo jco packages test test-full mutate fuzz lint cross bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
@@ -36,6 +39,14 @@ packages:
 test-full: demo cross jco packages
 	@tools/install-packages $(FULL_PACKAGES)
 	$(GO) test -count=1 -tags full -timeout 60m -run '^TestFull' ./...
+
+mutate: packages
+	$(GO) run ./tools/mutate $(MUTATEFLAGS) $(addprefix internal/,$(MUTATED))
+
+fuzz: packages
+	@for package in $$($(GO) list ./...); do targets=$$($(GO) test -list '^Fuzz' $$package) || exit; \
+		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
+			echo $$package $$target; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package || exit; done; done
 
 lint: $(LINT)
 	for module in . bench; do (cd $$module && $(GO) vet -tags full ./... && "$(CURDIR)/$(LINT)" run --build-tags full ./...) || exit; done

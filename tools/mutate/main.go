@@ -99,7 +99,9 @@ func report(w io.Writer, pkg *mutated, fates []fate, listed map[string]excuse) e
 		case f == untried:
 		case f == killed && why != "":
 			complaints = append(complaints, fmt.Sprintf("listed, but a test fails on it (line %d): %s", m.line, m.name))
-		case f == killed || f == hung:
+		case f == killed:
+		case f == hung: // named, since a stalled machine looks the same
+			fmt.Fprintf(w, "hung a test, which counts as noticed (line %d): %s\n", m.line, m.name)
 		case why != "":
 			excused[why]++
 		default:

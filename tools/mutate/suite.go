@@ -164,7 +164,7 @@ func (s *suite) command(ctx context.Context, variable string, args ...string) *e
 	cmd := exec.CommandContext(ctx, "bwrap", slices.Concat([]string{
 		"--unshare-all", "--die-with-parent", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
 		"--bind", s.path("notes"), s.path("notes"), "--size", "1073741824", "--tmpfs", s.path("tmp"),
-		"prlimit", "--data=2147483648", s.path("test"),
+		"prlimit", "--data=2147483648", s.path("test"), "-test.short",
 	}, args)...)
 	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), "MUTANT=", "TMPDIR="+s.path("tmp"), variable)
 	return cmd

@@ -89,6 +89,7 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 		out := &outcomes[i]
 		out.Padded = b.Timing.Pads(step)
 		if done, _ := b.Finished.Get(i); done != nil { // if unreadable, its rows' own records still count
+			defer func() { out.Err = b.firstFailure(i) }() // once no service can time the search
 			continue
 		}
 		// A resumed step takes its whole slot again: how far it had got is not for a later service to see.
@@ -114,6 +115,19 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 		_ = b.Finished.Put(i, []byte{1}) // without it, resuming only looks over the rows again
 	}
 	return outcomes, nil
+}
+
+// firstFailure finds the error of a step that finished before an interruption.
+func (b *Batch) firstFailure(i int) error {
+	for row := range b.rows {
+		if bound, _ := b.Steps[i].Bound.Get(row); bound == nil { // a bad row, which no step runs
+			continue
+		}
+		if err := readResult(b.Steps[i].Results, row).Err; err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // runStep runs the i-th step for each row, until slot ends.

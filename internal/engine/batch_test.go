@@ -170,6 +170,25 @@ func TestResumingRepeatsNoFinishedRow(t *testing.T) {
 	}
 }
 
+func TestResumingReportsTheFailuresOfFinishedSteps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rows := append([]value.Value{nil}, rowsOf(t, 2)...)
+		var calls atomic.Int64
+		failsSecond := func(ctx context.Context, args []value.Value) (value.Value, error) {
+			if calls.Add(1) == 2 {
+				return fail(ctx, args)
+			}
+			return taking(time.Millisecond)(ctx, args)
+		}
+		b := newBatch(t, newCall(t, twoServices(""), map[string]body{"a": taking(time.Millisecond), "b": failsSecond}), 1, 0, rows...)
+		first, _ := b.Run(t.Context())
+		again, err := b.Run(t.Context())
+		if err != nil || again[0].Err != nil || again[1].Err == nil || again[1].Err.Error() != first[1].Err.Error() {
+			t.Errorf("got %+v, %v; want %+v", again, err, first)
+		}
+	})
+}
+
 // A slowTable stands for one whose records are very large.
 type slowTable struct {
 	table

@@ -107,7 +107,7 @@ func TestFullHyperVRunsAJob(t *testing.T) {
 }
 
 func TestFullHyperVPrune(t *testing.T) {
-	a, standIn, _ := onHyperV(t)
+	a, standIn, log := onHyperV(t)
 	killed, err := store.NewScratch(filepath.Join(a.home, "hyperv"))
 	if err != nil {
 		t.Fatal(err)
@@ -117,10 +117,12 @@ func TestFullHyperVPrune(t *testing.T) {
 		t.Fatal(err)
 	}
 	standIn.Put(t, hypervtest.VM{VM: hypervtest.Object{"Id": "0b6f1f0e-7c55-4d0a-9a53-3f1e2d4c5b6a", "State": "Running"}})
-	standIn.Quirk(t, "fail-once-Remove-VM", true)
-	if err := a.Prune(t.Context(), PruneOptions{}); err == nil || !strings.Contains(err.Error(), "could not be removed") {
-		t.Errorf("the first time: %v", err)
+	standIn.Quirk(t, "fail-Remove-VM", true)
+	err = a.Prune(t.Context(), PruneOptions{Changes: true})
+	if err == nil || !strings.Contains(err.Error(), "could not be removed") || !strings.Contains(log.String(), "unapplied changes") {
+		t.Errorf("the first time: %v\n%s", err, log)
 	}
+	standIn.Quirk(t, "fail-Remove-VM", false)
 	if err := a.Prune(t.Context(), PruneOptions{}); err != nil || len(standIn.VMs(t)) > 0 {
 		t.Errorf("the second time, %v is left: %v", standIn.VMs(t), err)
 	}

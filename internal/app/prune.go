@@ -18,13 +18,10 @@ type PruneOptions struct {
 
 // Prune frees disk space, and says what it removed.
 func (a *App) Prune(_ context.Context, opts PruneOptions) (err error) {
-	runs, err := a.Sweep()
-	if err != nil {
-		return err
-	}
+	runs, stuck := a.Sweep()
 	a.log.notice("removed the scratch files of %s", text.Count(runs, "killed run"))
-	unfinished := a.pruneUnfinished() // whatever stops that, the rest may free the space for it
-	defer func() { err = errors.Join(unfinished, err) }()
+	unfinished := a.pruneUnfinished() // whatever stops those, the rest may free the space for them
+	defer func() { err = errors.Join(stuck, unfinished, err) }()
 	if opts.Changes {
 		runs, err := worktree.Open(a.home).Prune()
 		if err != nil {

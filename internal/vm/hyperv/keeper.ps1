@@ -9,34 +9,40 @@ $WarningPreference = $ProgressPreference = 'SilentlyContinue'
 
 $owned = @{ Name = ''; ID = '' }
 
+function Get-Owned { Hyper-V\Get-VM -Id ([guid]$owned.ID) }
+
 # Only a list that lacks the VM shows that it is gone: errors are localised.
+# But another's VM can break that list, so it is the last resort.
 function Find-Owned {
     if ($owned.ID) {
+        $vm = try { Get-Owned } catch { $null }
+        if ($null -ne $vm) { return $vm }
         Hyper-V\Get-VM | Where-Object { [string]$_.Id -eq $owned.ID }
     } elseif ($owned.Name) {
         Hyper-V\Get-VM | Where-Object { $_.Name -ceq $owned.Name }
     }
 }
 
-function Get-Owned { Hyper-V\Get-VM -Id ([guid]$owned.ID) }
+# One whose files are gone is OffCritical.
+function Find-Running { Find-Owned | Where-Object { [string]$_.State -notin 'Off', 'OffCritical' } }
 
-# Turning off fails while a VM is changing state by itself. One whose files
-# are gone is OffCritical.
 function Stop-Owned {
-    $reason = 'it stayed on'
-    foreach ($attempt in 1..10) {
-        $vm = Find-Owned
-        if ($null -eq $vm -or [string]$vm.State -in 'Off', 'OffCritical') { return }
-        if ($attempt -gt 1) { Start-Sleep -Milliseconds 300 }
-        try { $null = Hyper-V\Stop-VM -VM $vm -TurnOff -Force } catch { $reason = $_.Exception.Message }
-    }
-    throw "Stop-VM: $reason"
+    foreach ($vm in @(Find-Running)) { $null = Hyper-V\Stop-VM -VM $vm -TurnOff -Force }
+    if (@(Find-Running).Count) { throw 'Stop-VM: it stayed on' }
 }
 
 function Remove-Owned {
     Stop-Owned
     foreach ($vm in @(Find-Owned)) { $null = Hyper-V\Remove-VM -VM $vm -Force }
     if (@(Find-Owned).Count) { throw 'Remove-VM: it is still there' }
+}
+
+# A cmdlet can fail while a VM is changing state by itself.
+function Invoke-Persistently([scriptblock]$step) {
+    foreach ($attempt in 1..9) {
+        try { return & $step } catch { Start-Sleep -Milliseconds 300 }
+    }
+    & $step
 }
 
 function Set-Owned($plan) {
@@ -108,7 +114,12 @@ function Measure-Owned {
 }
 
 $verbs = @{
-    own = { param($record) $owned.Name = $record.Name; $owned.ID = $record.ID }
+    own = {
+        param($record)
+        $owned.Name = $record.Name
+        $owned.ID = $record.ID
+        $null = Hyper-V\Disable-VMEventing -Force # or readers answer from a cache, which can lag
+    }
     create = {
         param($plan)
         $vm = Hyper-V\New-VM -Name $owned.Name -Generation 2 -MemoryStartupBytes ([int64]$plan.Memory) -NoVHD -Path $plan.Folder
@@ -119,7 +130,7 @@ $verbs = @{
     measure = { Measure-Owned }
     start = { $null = Hyper-V\Start-VM -VM (Get-Owned) }
     state = { Text (Get-Owned).State }
-    stop = { Stop-Owned }
+    stop = { Invoke-Persistently { Stop-Owned } }
     probe = {
         $null = Hyper-V\Get-VM
         @{
@@ -145,5 +156,5 @@ try {
         Send-Reply $verbs[$request.Verb] $request.Data
     }
 } finally {
-    Send-Reply { Remove-Owned }
+    Send-Reply { Invoke-Persistently { Remove-Owned } }
 }

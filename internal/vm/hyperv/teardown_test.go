@@ -73,6 +73,23 @@ func TestWatchdog(t *testing.T) {
 	}
 }
 
+// When Cordon has died, no second keeper follows the first.
+func TestWatchdogOutlastsFailures(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	m := r.running()
+	for _, quirk := range []string{"unlistable", "fail-once-Get-VM", "fail-once-Stop-VM", "fail-once-Remove-VM"} {
+		r.Quirk(t, quirk, true)
+	}
+	if m.keeper.close() == nil {
+		t.Error("with no list of VMs, its machine was taken to be gone")
+	}
+	if vms := r.VMs(t); len(vms) > 0 {
+		t.Errorf("%v is left", vms[0].VM)
+	}
+	r.Quirk(t, "unlistable", false)
+}
+
 func TestMachineThatCannotBeRemovedKeepsItsRecord(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "fail-Remove-VM")

@@ -41,7 +41,15 @@ function Enter-Call($name) {
 
 function Read-State($id) { ConvertFrom-Json -AsHashtable ([IO.File]::ReadAllText("$root/vms/$id")) }
 
+# Until eventing is disabled, readers answer from a cache that events keep up
+# to date. These events never arrive, so it has only this session's own changes.
+$cache = @{}
+function Read-Cached($id) { if ($cache -and $cache["$id"]) { $cache["$id"] } else { Read-State $id } }
+
+function Disable-VMEventing([Parameter(Mandatory)][switch]$Force) { if (Enter-Call Disable-VMEventing) { $script:cache = $null } }
+
 function Write-State($s) {
+    if ($null -ne $cache) { $cache[$s.VM.Id] = $s }
     $draft = "$root/draft-$PID"
     [IO.File]::WriteAllText($draft, (ConvertTo-Json $s -Depth 8 -EnumsAsStrings))
     [IO.File]::Move($draft, "$root/vms/$($s.VM.Id)", $true)
@@ -76,21 +84,22 @@ foreach ($part in $readers) {
     Set-Item "function:Get-VM$part" {
         param([Parameter(Mandatory)]$VM)
         $name = $MyInvocation.MyCommand.Name
-        if (Enter-Call $name) { Out-Object (Read-State $VM.Id)[$name.Substring(6)] }
+        if (Enter-Call $name) { Out-Object (Read-Cached $VM.Id)[$name.Substring(6)] }
     }
 }
 
 function Get-VMComPort([Parameter(Mandatory)]$VM, [ValidateRange(1, 2)][int]$Number) {
-    if (Enter-Call Get-VMComPort) { Out-Object (Read-State $VM.Id)["COM$Number"] }
+    if (Enter-Call Get-VMComPort) { Out-Object (Read-Cached $VM.Id)["COM$Number"] }
 }
 
 function Get-VM([Parameter()][guid]$Id) {
     if (-not (Enter-Call Get-VM)) { return }
     if ($PSBoundParameters.ContainsKey('Id')) {
-        if ([IO.File]::Exists("$root/vms/$Id")) { Out-Object (Read-State $Id).VM } else { Write-Error $failed }
+        if ([IO.File]::Exists("$root/vms/$Id")) { Out-Object (Read-Cached $Id).VM } else { Write-Error $failed }
         return
     }
-    foreach ($path in [IO.Directory]::GetFiles("$root/vms")) { Out-Object (Read-State ([IO.Path]::GetFileName($path))).VM }
+    if (Test-Quirk unlistable) { return Write-Error $failed }
+    foreach ($path in [IO.Directory]::GetFiles("$root/vms")) { Out-Object (Read-Cached ([IO.Path]::GetFileName($path))).VM }
 }
 
 function New-VM([Parameter(Mandatory)][string]$Name, [int16]$Generation = 1, [int64]$MemoryStartupBytes, [switch]$NoVHD, [string]$Path) {

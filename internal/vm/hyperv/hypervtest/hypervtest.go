@@ -68,6 +68,7 @@ func (s StandIn) PowerShell(args ...string) (*exec.Cmd, error) {
 //	fail-CMDLET, fail-once-CMDLET   it fails
 //	half-made                       New-VM fails after it has made the VM
 //	checkpoints-anyway              Start-VM makes a checkpoint whatever the settings
+//	unlistable                      Get-VM fails unless it is given an id
 //	old                             Set-VM lacks -AutomaticCheckpointsEnabled
 //	turkish                         the language of names and errors, and the culture
 func (s StandIn) Quirk(tb testing.TB, name string, set bool) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gofrs/flock"
+	"github.com/rogpeppe/go-internal/robustio"
 )
 
 // A Scratch is a private folder for one run. It is locked while the run lives,
@@ -40,7 +41,7 @@ func NewScratch(parent string) (*Scratch, error) {
 
 // Close removes the folder. If it cannot, it leaves it for Sweep.
 func (s *Scratch) Close() error {
-	if err := errors.Join(os.RemoveAll(s.Dir), s.lock.Close()); err != nil {
+	if err := errors.Join(robustio.RemoveAll(s.Dir), s.lock.Close()); err != nil {
 		return err
 	}
 	if err := os.Remove(s.lock.Path()); !errors.Is(err, fs.ErrNotExist) {

@@ -1,12 +1,15 @@
 package hyperv
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/rogpeppe/go-internal/robustio"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/seal"
@@ -85,7 +88,7 @@ func (c copies) measure(ctx context.Context) (map[string]digest.Digest, error) {
 	for _, disk := range c {
 		err := disk.read(ctx, func(content *vhdx.Disk) (err error) {
 			if found[disk.Path] = ""; !disk.Writable {
-				found[disk.Path], err = digest.Read(io.NewSectionReader(content, 0, content.Size()))
+				found[disk.Path], err = disk.hash(content)
 			}
 			return err
 		})
@@ -94,6 +97,18 @@ func (c copies) measure(ctx context.Context) (map[string]digest.Digest, error) {
 		}
 	}
 	return found, nil
+}
+
+// hash leaves out the zeros that a small disk is padded with.
+func (d diskCopy) hash(content *vhdx.Disk) (digest.Digest, error) {
+	padding := make([]byte, content.Size()-d.size)
+	if _, err := content.ReadAt(padding, d.size); err != nil {
+		return "", err
+	}
+	if bytes.Count(padding, []byte{0}) != len(padding) {
+		return "", errors.New("it has data past its end")
+	}
+	return digest.Read(io.NewSectionReader(content, 0, d.size))
 }
 
 // readBack copies the output to its raw file, which is still blank. The other
@@ -125,15 +140,16 @@ func (d diskCopy) read(ctx context.Context, use func(*vhdx.Disk) error) error {
 	if err != nil {
 		return err
 	}
-	if content.Size() != d.size {
-		return fmt.Errorf("it has %d bytes, not %d", content.Size(), d.size)
+	if want := max(d.size, vhdx.MinSize); content.Size() != want {
+		return fmt.Errorf("it has %d bytes, not %d", content.Size(), want)
 	}
 	return use(content)
 }
 
+// remove gives Hyper-V, or a virus scanner, a moment to let go of each file.
 func (c copies) remove() (err error) {
 	for _, disk := range c {
-		err = errors.Join(err, os.RemoveAll(disk.Path))
+		err = errors.Join(err, robustio.RemoveAll(disk.Path))
 	}
 	return err
 }

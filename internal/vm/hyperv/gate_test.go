@@ -3,6 +3,7 @@ package hyperv
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"example.com/cordon/internal/vm/hyperv/hypervtest"
@@ -97,6 +98,11 @@ func refuseEveryDrift(r *rig) {
 	r.replace(filepath.Join(r.dir, "boot.vhdx"), "MZkernel", "MZkennel")
 	_, err = m.certify(r.Context())
 	r.refused(err, `"boot" does not hold`)
+	job := "MZjob" + strings.Repeat("\x00", 4091)
+	r.replace(filepath.Join(r.dir, "job.vhdx"), job+"\x00", job+"x")
+	_, err = m.certify(r.Context())
+	r.refused(err, `"job": it has data past its end`)
+	r.replace(filepath.Join(r.dir, "job.vhdx"), job+"x", job+"\x00")
 	r.replace(filepath.Join(r.dir, "scratch.vhdx"), "vhdxfile", "conectix")
 	_, err = m.Measure(r.Context())
 	r.refused(err, `the disk "scratch"`)

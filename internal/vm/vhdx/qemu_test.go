@@ -108,6 +108,8 @@ func TestQEMUReadsWhatWeWrite(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			raw, file := s.vhdx(t)
+			s.size = max(s.size, 3*mib) // the least that Windows allows
+			must(t, raw.Truncate(s.size))
 			qemuImg(t, "check", "-f", "vhdx", file.Name())
 			// qemu-img reads every zero of a VHDX, so of a large one it gets the parts near data.
 			const window = 64 * mib

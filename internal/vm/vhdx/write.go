@@ -17,9 +17,13 @@ const (
 	blockTableOffset = 3 * mib
 )
 
+// MinSize is that of the smallest virtual disk that Windows allows.
+const MinSize = 3 * mib
+
 // Write makes the empty file dst a dynamic VHDX of the raw disk src, whose size
-// must be a multiple of 512 bytes. It does not read the holes of src, and
-// stores no MiB that is all zeros. It leaves the offset of src anywhere.
+// must be a multiple of 512 bytes; zeros bring a small one up to MinSize. It does
+// not read the holes of src, and stores no MiB that is all zeros. It leaves the
+// offset of src anywhere.
 func Write(ctx context.Context, dst, src *os.File) error {
 	if err := write(ctx, dst, src); err != nil {
 		return fmt.Errorf("writing %s: %w", dst.Name(), err)
@@ -42,9 +46,13 @@ func write(ctx context.Context, dst, src *os.File) error {
 	if err := errors.Join(checkSize(uint64(from.Size())), checkAttachable(to)); err != nil {
 		return err
 	}
-	g := geometry{size: from.Size(), blockSize: mib}
+	g := geometry{size: max(from.Size(), MinSize), blockSize: mib}
 	table := make([]byte, (g.entries()*entrySize+mib-1)&^(mib-1))
-	if err := writeBlocks(ctx, dst, src, g, table); err != nil {
+	for block := range g.blocks() {
+		// A block that is merely absent may read as anything.
+		le.PutUint64(table[g.entry(block)*entrySize:], stateZero)
+	}
+	if err := writeBlocks(ctx, dst, src, geometry{from.Size(), g.blockSize}, table); err != nil {
 		return err
 	}
 	// The signature comes last, so that a file left unfinished is no VHDX.
@@ -62,12 +70,8 @@ func checkSize(size uint64) error {
 	return nil
 }
 
-// writeBlocks copies the blocks that have data, and fills in their table.
+// writeBlocks copies the blocks of src that have data, and enters them in table.
 func writeBlocks(ctx context.Context, dst io.WriterAt, src *os.File, g geometry, table []byte) error {
-	for block := range g.blocks() {
-		// A block that is merely absent may read as anything.
-		le.PutUint64(table[g.entry(block)*entrySize:], stateZero)
-	}
 	buf, end := make([]byte, g.blockSize), int64(blockTableOffset+len(table))
 	for block := int64(0); block < g.blocks(); block++ {
 		if err := ctx.Err(); err != nil {

@@ -3,6 +3,7 @@ package vm
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"strings"
@@ -18,6 +19,7 @@ type copier struct {
 	running
 	status wire.Status
 	steps  []string
+	stuck  error // from Destroy
 }
 
 var errCopy = errors.New("the copy failed")
@@ -42,7 +44,7 @@ func (c *copier) CopyOut(context.Context) error {
 
 func (c *copier) Destroy() error {
 	c.steps = append(c.steps, "destroy")
-	return nil
+	return c.stuck
 }
 
 func TestOutputIsCopiedBackOnlyIfItWillBeRead(t *testing.T) {
@@ -63,5 +65,14 @@ func TestOutputIsCopiedBackOnlyIfItWillBeRead(t *testing.T) {
 		if got := strings.Join(m.steps, " "); got != c.steps || !errors.Is(err, c.err) {
 			t.Errorf("%+v: got %q and %v", c, got, err)
 		}
+	}
+}
+
+func TestMachineThatIsLeftIsReportedBesideAnotherError(t *testing.T) {
+	var said string
+	job := Job{OutDir: "out", Notice: func(format string, args ...any) { said += fmt.Sprintf(format, args...) }}
+	m, r := &copier{stuck: errors.New("it may still be running")}, &run{Job: job, stream: true, output: newOutput()}
+	if _, err := r.runMachine(t.Context(), m, &disks{}); !errors.Is(err, errCopy) || !strings.Contains(said, "may still be running") {
+		t.Errorf("got %v, and the notice %q", err, said)
 	}
 }

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -90,8 +91,9 @@ func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (
 		return wire.Status{}, err
 	}
 	defer func() {
-		if failed := m.Destroy(); err == nil {
-			err = failed
+		if failed := m.Destroy(); failed != nil {
+			r.Notice("warning: %v", failed) // a time limit or any other error would hide it
+			err = cmp.Or(err, failed)
 		}
 	}()
 	if r.result.Certificate, err = m.Measure(ctx); err != nil {

@@ -124,6 +124,10 @@ func (r *rig) Start(context.Context, *seal.Certificate) (io.ReadWriteCloser, err
 	}
 	host, guest := net.Pipe()
 	r.vsock.start(off, guest)
+	select { // as on Hyper-V, so that no limit on the stream includes the boot
+	case <-r.vsock.joined:
+	case <-off.Done():
+	}
 	return host, nil
 }
 

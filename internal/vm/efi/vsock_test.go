@@ -29,6 +29,7 @@ type vsockDevice struct {
 	control *net.UnixConn
 	ram     []byte
 	running sync.WaitGroup
+	joined  chan struct{} // closed once the agent has taken the host's connection
 
 	mu    sync.Mutex
 	base  uint64 // of ram, in QEMU's address space
@@ -59,7 +60,7 @@ func addVsock(t *testing.T, qemu *exec.Cmd, ramPath string) *vsockDevice {
 	check(err)
 	defer ram.Close()
 	check(ram.Truncate(memory))
-	d := &vsockDevice{t: t}
+	d := &vsockDevice{t: t, joined: make(chan struct{})}
 	d.ram, err = unix.Mmap(int(ram.Fd()), 0, memory, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	check(err)
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -209,6 +210,9 @@ func (d *vsockDevice) relay(off context.Context, stream net.Conn) {
 		case p.ToPort == secondPort:
 			d.secondRefused = p.Op == opReset
 		case p.ToPort == hostPort:
+			if p.Op == opResponse {
+				close(d.joined)
+			}
 			if limit = p.Consumed + p.Buffer; p.Op != opData {
 				return
 			}

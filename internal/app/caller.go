@@ -168,8 +168,12 @@ func (c *Caller) Call(ctx context.Context, json []byte) (value.Value, *receipt.R
 		return nil, r, err
 	}
 	result, r, err := c.execute(ctx, this, json)
-	if err == nil {
-		result, err = c.out().Deliver(ctx, c.function.Type.Result, result)
+	if err != nil {
+		return nil, r, err
+	}
+	result, err = c.out().Deliver(ctx, c.function.Type.Result, result)
+	if this.scratch != nil && ctx.Err() == nil {
+		err = this.rescue(err, this.scratch.Dir, "", "the steps' files")
 	}
 	return result, r, err
 }

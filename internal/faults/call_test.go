@@ -4,9 +4,11 @@ package faults
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 
 	"example.com/cordon/internal/store"
@@ -41,6 +43,9 @@ func wasmCall(w world) scenario {
 			files := w.delivered("out", "HELLO\n")
 			if stdout != "" && w.read(strings.Trim(stdout, "\"\n")) != "HELLO\n" {
 				w.Errorf("the result names %s, which is not there", stdout)
+			}
+			if strings.Contains(w.read("stderr"), "cannot deliver") && !slices.Contains(slices.Collect(maps.Values(w.files("cache/scratch"))), "HELLO\n") {
+				w.Error("a result that could not be delivered is lost")
 			}
 			return files > 1 && stdout != "" && receipt.Outcome == "ok" && w.logged("run") > runs
 		},

@@ -38,7 +38,7 @@ packages:
 # The slow suites have the build tag full, and names that start with TestFull.
 test-full: demo cross jco packages
 	@tools/install-packages $(FULL_PACKAGES)
-	$(GO) test -count=1 -tags full -timeout 60m -run '^TestFull' ./...
+	$(GO) test -count=1 -p 1 -tags full -timeout 60m -run '^TestFull' ./...
 
 mutate: packages
 	$(GO) run ./tools/mutate $(MUTATEFLAGS) $(addprefix internal/,$(MUTATED))

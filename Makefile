@@ -62,7 +62,7 @@ cross:
 bench: jco packages
 	@tools/install-packages runsc
 	$(GO) test -p 1 -run '^$$' -bench . -timeout 60m ./...
-	cd bench && $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 120m
+	cd bench && $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 240m
 
 clean:
 	rm -rf bin dist

@@ -128,7 +128,7 @@ func (s *suite) try(ctx context.Context, id int) (fate, error) {
 		cmd := s.command(limited, fmt.Sprint("MUTANT=", id), "-test.failfast", "-test.run=^"+t.name+"$")
 		cmd.Stdout, cmd.Stderr = &output, &output
 		err := cmd.Run()
-		late := limited.Err() != nil
+		late := errors.Is(limited.Err(), context.DeadlineExceeded)
 		cancel()
 		switch {
 		case ctx.Err() != nil:

@@ -84,6 +84,15 @@ var texts = [][3]string{
 	{"a,b,c\nx,-1,(y)\n", ".csv"},
 	{"a,b\n-1\n(x),y\n-2", ".csv"},
 	{"a,b\nx,\"-1", ".csv"},
+	// A tab or newline that one reader splits at is a space to another.
+	{"0,0\n0,\t+\tF(", ".csv", "0,0\n0,\t'+\tF("},
+	{"a\tb\n-\tSUM(A1)\n\t+\t2*F()\n", ".csv", "a\tb\n'-\tSUM(A1)\n\t'+\t2*F()\n"},
+	{"a,b\nc,d\nx,\"\n\n+\nF()\"\n", ".csv", "a,b\nc,d\nx,\"\n\n'+\nF()\"\n"},
+	{"a\tb\tc\n\t-1\t-2\n-\t-\tx\n\"\"\t-1\ty\nx\t-\t(y)\n", ".csv"},
+	{"a,\tb\n1,\t-1\n\"x,\",-1\n", ".csv"},
+	{"a,b,c\nx,\t-1,5*F()\n", ".csv", "a,b,c\nx,\t'-1,5*F()\n"},
+	{"a\tb\n-1\t*A1\n", ".csv", "a\tb\n'-1\t*A1\n"},
+	{"a,b,c\n,-1,(y)\n", ".csv"},
 	{"-2+3+cmd|' /C calc'!A0", ".csv", "'-2+3+cmd|' /C calc'!A0"},
 }
 

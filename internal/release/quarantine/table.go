@@ -2,6 +2,7 @@ package quarantine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"regexp"
 	"strings"
@@ -37,7 +38,7 @@ func tableSeparator(data []byte) (separator rune, ok bool) {
 			separator, best, ok = s, rows, true
 		}
 	}
-	eachTrigger(data, func(_ rune, _ bool, at int) {
+	eachTrigger(data, func(_ lead, at int) {
 		ok = ok || formula.Match(data[at:min(len(data), at+256)])
 	})
 	return separator, ok
@@ -66,22 +67,34 @@ func evenRows(data []byte, separator rune) int {
 	return most
 }
 
+// A lead is the separators, spaces and quotes that come before a cell's text.
+type lead struct {
+	after   rune // the last separator or newline, or 0 once the text has begun
+	outer   rune // the same, for a reader that takes tabs for spaces
+	quotes  int  // since after
+	wrapped bool // a tab or newline of it may be inside a quoted cell
+}
+
 // eachTrigger visits each trigger that has only spaces and quotes between it
 // and the separator or newline before it.
-func eachTrigger(data []byte, visit func(after rune, quoted bool, at int)) {
-	after, quoted := '\n', false
+func eachTrigger(data []byte, visit func(l lead, at int)) {
+	l := lead{after: '\n', outer: '\n'}
 	for at, r := range string(data) {
 		switch {
 		case r == '\n' || strings.ContainsRune(separators, r):
-			after, quoted = r, false
-		case after == 0 || unicode.IsSpace(r) || r == joiner || r == nonJoiner:
+			next := lead{after: r, outer: r, wrapped: unicode.IsSpace(r) && (l.wrapped || l.quotes%2 == 1)}
+			if r == '\t' {
+				next.outer = cmp.Or(l.outer, r)
+			}
+			l = next
+		case l.after == 0 || unicode.IsSpace(r) || r == joiner || r == nonJoiner:
 		case r == '"':
-			quoted = true
+			l.quotes++
 		default:
 			if strings.ContainsRune(triggers, r) {
-				visit(after, quoted, at)
+				visit(l, at)
 			}
-			after = 0
+			l = lead{}
 		}
 	}
 }
@@ -92,8 +105,9 @@ func defuse(data []byte, separator rune) []byte {
 	if hint.Match(data) {
 		out = append(out, '\'')
 	}
-	eachTrigger(data, func(after rune, quoted bool, at int) {
-		if !isNumber(data[at:], after, separator, quoted) {
+	eachTrigger(data, func(l lead, at int) {
+		endsAt := func(after rune) bool { return isNumber(data[at:], after, separator, l.quotes > 0) }
+		if l.wrapped || !endsAt(l.after) || !endsAt(l.outer) {
 			out, done = append(append(out, data[done:at]...), '\''), at
 		}
 	})
@@ -118,8 +132,9 @@ func isNumber(rest []byte, after, separator rune, quoted bool) bool {
 		return true
 	}
 	// Under another separator the cell runs on, and -1,5*F() is a formula where the comma is decimal.
+	// A word cannot continue a number, but it can a bare sign.
 	line, _, _ := bytes.Cut(rest[1:], []byte("\n"))
-	return word.Match(line) || !bytes.ContainsAny(line, "(!")
+	return word.Match(line) && bytes.ContainsAny(cell, "0123456789") || !bytes.ContainsAny(line, "(!")
 }
 
 // cutAny cuts data after its closing quote, or else before the first of ends.

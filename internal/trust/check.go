@@ -45,14 +45,13 @@ func (s *Store) IsEndorsed(a *flow.Analysis) (bool, error) {
 // admits it endorses first.
 func (s *Store) Check(a *flow.Analysis) (*Endorsed, error) {
 	proof := &Endorsed{analysis: a, store: s, path: s.path(a.Contract.Identity())}
-	_, found, err := s.read(a.Contract.Identity())
+	e, found, err := s.read(a.Contract.Identity())
 	if err == nil && !found {
 		proof.admitted, err = s.admit(a, time.Now())
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && !e.Active() {
+		e, err = s.inForce(a)
 	}
-	e, err := s.inForce(a)
 	if err != nil {
 		return nil, err
 	}

@@ -107,7 +107,7 @@ func defuse(data []byte, separator rune) []byte {
 	}
 	eachTrigger(data, func(l lead, at int) {
 		endsAt := func(after rune) bool { return isNumber(data[at:], after, separator, l.quotes > 0) }
-		if l.wrapped || !endsAt(l.after) || !endsAt(l.outer) {
+		if l.wrapped || !endsAt(l.after) || l.outer != l.after && !endsAt(l.outer) {
 			out, done = append(append(out, data[done:at]...), '\''), at
 		}
 	})

@@ -126,8 +126,6 @@ func (h *hypervisor) close() {
 		plan.Close()
 	}
 	if h.boot != nil {
-		h.boot.Kernel.Close()
-		h.boot.Initramfs.Close()
-		h.boot.Loader.Close()
+		h.boot.Close()
 	}
 }

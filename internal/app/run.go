@@ -156,7 +156,7 @@ func (cmd *command) customize(job *vm.Job) {
 func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
 	if cmd.stage != nil {
 		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
-		if err = c.rescue(problem, cmd.job.WorkOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
+		if err = c.rescue(problem, cmd.workOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
 			c.log.notice("%v", summary)
 			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
 		}

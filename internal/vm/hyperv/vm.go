@@ -89,7 +89,7 @@ func (m *vm) Measure(ctx context.Context) (*seal.Certificate, error) {
 func (m *vm) certify(ctx context.Context) (*seal.Certificate, error) {
 	disks, err := m.copies.measure(ctx)
 	if err != nil {
-		return nil, unmeasured(err)
+		return nil, machine.Unmeasured(err)
 	}
 	report, err := m.report(ctx)
 	if err != nil {
@@ -100,20 +100,16 @@ func (m *vm) certify(ctx context.Context) (*seal.Certificate, error) {
 
 func (m *vm) report(ctx context.Context) (report json.RawMessage, _ error) {
 	if err := m.keeper.ask(ctx, "measure", nil, &report); err != nil {
-		return nil, unmeasured(err)
+		return nil, machine.Unmeasured(err)
 	}
 	return report, nil
-}
-
-func unmeasured(doubt error) error {
-	return fault.Seal.Errorf("%w", fault.Refused("the sandbox could not be measured: %w", doubt))
 }
 
 // Start holds the only "start" in this package. It checks the machine again
 // before it gives it a stream.
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
 	if !certificate.CoversVM(m.want.ID) || !m.certificate.CompareAndSwap(certificate, nil) {
-		return nil, fault.Seal.Errorf("%w", fault.Refused("a VM starts only once, and only with its own certificate"))
+		return nil, machine.ErrNotCertified
 	}
 	if err := m.start(ctx); err != nil {
 		return nil, m.abandon("starting the VM", err)

@@ -19,13 +19,7 @@ import (
 
 // PDF returns a root disk with Poppler's pdfinfo and pdftoppm, and basic fonts.
 // It is made from the distribution's packages on first use. The caller closes it.
-func (s *Store) PDF(ctx context.Context) (*Root, error) {
-	e, err := s.part(ctx, pdfPart)
-	if err != nil {
-		return nil, err
-	}
-	return &Root{File: fileOf(e)}, nil
-}
+func (s *Store) PDF(ctx context.Context) (*Root, error) { return s.rootPart(ctx, pdfPart) }
 
 func (s *Store) fetchPDF(ctx context.Context) (*store.Entry, error) {
 	return s.config.Cache.Get(rootKind, key("pdf", arch), func(w io.Writer) error {

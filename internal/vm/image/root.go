@@ -26,7 +26,7 @@ type Root struct {
 // It never fetches an image: one that is not here is refused.
 func (s *Store) Root(ctx context.Context, d digest.Digest) (*Root, error) {
 	if d == "" {
-		return s.base(ctx)
+		return s.rootPart(ctx, basePart)
 	}
 	c, err := s.catalog()
 	if err != nil {
@@ -57,8 +57,9 @@ func (s *Store) root(ctx context.Context, d digest.Digest, o *outline) (*Root, e
 	return &Root{fileOf(e), o.settings}, nil
 }
 
-func (s *Store) base(ctx context.Context) (*Root, error) {
-	e, err := s.part(ctx, basePart)
+// rootPart opens a part that is a root disk.
+func (s *Store) rootPart(ctx context.Context, name string) (*Root, error) {
+	e, err := s.part(ctx, name)
 	if err != nil {
 		return nil, err
 	}

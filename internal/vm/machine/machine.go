@@ -12,6 +12,7 @@ import (
 	"runtime"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/seal"
 )
@@ -50,6 +51,13 @@ type Boot struct {
 	// Loader is an EFI program that starts the kernel. Only a backend that boots
 	// through firmware has one.
 	Loader File
+}
+
+// Close closes its files, which were only read.
+func (b Boot) Close() {
+	b.Kernel.Close()
+	b.Initramfs.Close()
+	b.Loader.Close()
 }
 
 // Hardware is all that a machine has, apart from the content of its disks.
@@ -102,6 +110,14 @@ type Machine interface {
 	// made. It returns only once nothing can write to the disks. It may be repeated.
 	Destroy() error
 }
+
+// Unmeasured is Measure's error when the evidence could not be had.
+func Unmeasured(doubt error) error {
+	return fault.Seal.Errorf("%w", fault.Refused("the sandbox could not be measured: %w", doubt))
+}
+
+// ErrNotCertified is Start's error without the machine's own, unused certificate.
+var ErrNotCertified = fault.Seal.Errorf("%w", fault.Refused("a VM starts only once, and only with its own certificate"))
 
 // A Copier is a Machine that runs on copies of its disks. Any other writes to
 // the very files given to Create.

@@ -16,6 +16,7 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/vm/machine"
 )
 
 // patience bounds each wait for QEMU itself, however long the caller would wait.
@@ -109,11 +110,11 @@ func (m *vm) Measure(ctx context.Context) (*seal.Certificate, error) {
 	certificate, err := seal.QEMU(m.want, found)
 	switch {
 	case errors.Is(doubt, errMonitorClosed): // so all is missing, and a list would say nothing
-		return nil, fault.Seal.Errorf("%w", fault.Refused("the sandbox could not be measured: %w", m.abandon(errMonitorClosed)))
+		return nil, machine.Unmeasured(m.abandon(errMonitorClosed))
 	case doubt != nil && err != nil:
 		err = fmt.Errorf("%w: %w", doubt, err)
 	case doubt != nil:
-		err = fault.Seal.Errorf("%w", fault.Refused("the sandbox could not be measured: %w", doubt))
+		err = machine.Unmeasured(doubt)
 	}
 	if err != nil {
 		return nil, errors.Join(err, m.Destroy())
@@ -146,7 +147,7 @@ func (m *vm) evidence(ctx context.Context) (found seal.QEMUEvidence, err error) 
 // Start holds the only "cont" in this package.
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
 	if !certificate.Covers(m.process.pid) || !m.certificate.CompareAndSwap(certificate, nil) {
-		return nil, fault.Seal.Errorf("%w", fault.Refused("a VM starts only once, and only with its own certificate"))
+		return nil, machine.ErrNotCertified
 	}
 	ctx, cancel := patiently(ctx)
 	defer cancel()

@@ -40,10 +40,7 @@ func Boot(tb testing.TB) machine.Boot {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(func() {
-		boot.Kernel.Close()
-		boot.Initramfs.Close()
-	})
+	tb.Cleanup(boot.Close)
 	return boot
 }
 
@@ -54,11 +51,7 @@ func FirmwareBoot(tb testing.TB) machine.Boot {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(func() {
-		boot.Kernel.Close()
-		boot.Initramfs.Close()
-		boot.Loader.Close()
-	})
+	tb.Cleanup(boot.Close)
 	return boot
 }
 

@@ -125,13 +125,25 @@ func (a apt) run(ctx context.Context, tool string, args ...string) (string, erro
 	return string(out), nil
 }
 
-// kernelPackage names the current kernel for virtual machines.
-func kernelPackage(ctx context.Context, a apt) (string, error) {
-	out, err := a.run(ctx, "apt-cache", "depends", "linux-image-cloud-"+arch, "linux-image-virtual")
+// kernelPackages names the current kernel for virtual machines, and the
+// packages that it is split into: Ubuntu packs the modules apart, and Debian
+// after 13 the kernel itself too.
+func kernelPackages(ctx context.Context, a apt) ([]string, error) {
+	images, err := a.depends(ctx, []string{"linux-image-cloud-" + arch, "linux-image-virtual"}, "linux-image-")
+	if len(images) == 0 {
+		return nil, errors.Join(errors.New("the package sources have no kernel that Cordon knows; give one with --kernel"), err)
+	}
+	parts, err := a.depends(ctx, images[:1], "linux-binary-", "linux-modules-")
+	return append(parts, images[0]), err
+}
+
+// depends returns those dependencies of the packages that have one of the prefixes.
+func (a apt) depends(ctx context.Context, packages []string, prefixes ...string) (names []string, _ error) {
+	out, err := a.run(ctx, "apt-cache", append([]string{"depends"}, packages...)...)
 	for line := range strings.Lines(out) {
-		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Depends: "); ok && strings.HasPrefix(name, "linux-image-") {
-			return name, nil
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Depends: "); ok && hasPrefix(name, prefixes...) {
+			names = append(names, name)
 		}
 	}
-	return "", errors.Join(errors.New("the package sources have no kernel that Cordon knows; give one with --kernel"), err)
+	return names, err
 }

@@ -153,18 +153,15 @@ func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, fu
 // fetchKernel writes the distribution's kernel and these drivers, as a linux in CBOR.
 func (s *Store) fetchKernel(ctx context.Context, w io.Writer, drivers []string) error {
 	k, modules := new(linux), newModuleSet(drivers)
-	var name string
-	read := func(deb *os.File) error {
-		s.config.Notice("unpacking %s", filepath.Base(deb.Name()))
-		return walkFetchedDeb(ctx, deb, k.gather(modules))
-	}
-	err := s.fetch(ctx, "the kernel", func(ctx context.Context, a apt) (_ string, err error) {
-		name, err = kernelPackage(ctx, a)
-		return name, err
-	}, read)
-	if err == nil && len(modules.code) == 0 { // Ubuntu packs them apart
-		err = s.fetch(ctx, "the kernel's modules", named(strings.Replace(name, "linux-image-", "linux-modules-", 1)), read)
-	}
+	err := s.fetchAll(ctx, "the kernel", kernelPackages, func(debs []string) error {
+		for _, deb := range debs {
+			s.config.Notice("unpacking %s", filepath.Base(deb))
+			if err := walkFetchedDeb(ctx, deb, k.gather(modules)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 	if err == nil {
 		err = k.finish(modules)
 	}

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path"
 	"strconv"
@@ -33,9 +32,9 @@ func walkDeb(deb io.ReaderAt, visit func(name string, content io.Reader) error) 
 
 // walkFetchedDeb is walkDeb for a package from apt, and so for a host that has
 // dpkg-deb, which undoes xz many times faster.
-func walkFetchedDeb(ctx context.Context, deb *os.File, visit func(name string, content io.Reader) error) error {
+func walkFetchedDeb(ctx context.Context, deb string, visit func(name string, content io.Reader) error) error {
 	var said bytes.Buffer
-	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", "--", deb.Name())
+	cmd := exec.CommandContext(ctx, "dpkg-deb", "--fsys-tarfile", "--", deb)
 	cmd.Stderr = &said
 	data, err := cmd.StdoutPipe()
 	if err == nil {

@@ -8,8 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
+	"example.com/cordon/internal/distro"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
@@ -21,7 +23,18 @@ type apt struct {
 	options []string
 }
 
-var errNoApt = errors.New("this system has no apt-get")
+var errNoApt = errors.New("this system has no apt-get with Debian's packages")
+
+// hasApt reports whether Debian's packages can be fetched. Other families offer
+// an apt-get too, which has no sources or installs RPMs.
+func hasApt(family distro.Family) bool {
+	_, noApt := exec.LookPath("apt-get")
+	_, noDpkg := exec.LookPath("dpkg-deb")
+	return noApt == nil && noDpkg == nil && (family == distro.Debian || family == distro.Unknown)
+}
+
+// fromHost reports whether the kernel, Busybox and Poppler are the host's own, and not fetched.
+func fromHost() bool { return runtime.GOOS == "linux" && !hasApt(distro.Host().Family) }
 
 // fetch downloads the package that choose names, and hands it to use.
 func (s *Store) fetch(ctx context.Context, what string, choose func(context.Context, apt) (string, error), use func(*os.File) error) error {
@@ -40,7 +53,7 @@ func (s *Store) fetch(ctx context.Context, what string, choose func(context.Cont
 
 // fetchAll downloads the packages that choose names, and hands use their paths, in a scratch folder.
 func (s *Store) fetchAll(ctx context.Context, what string, choose func(context.Context, apt) ([]string, error), use func(debs []string) error) error {
-	if _, err := exec.LookPath("apt-get"); err != nil {
+	if !hasApt(distro.Host().Family) {
 		return fmt.Errorf("cannot fetch %s: %w", what, errNoApt)
 	}
 	scratch, err := s.scratch()
@@ -131,7 +144,7 @@ func (a apt) run(ctx context.Context, tool string, args ...string) (string, erro
 func kernelPackages(ctx context.Context, a apt) ([]string, error) {
 	images, err := a.depends(ctx, []string{"linux-image-cloud-" + arch, "linux-image-virtual"}, "linux-image-")
 	if len(images) == 0 {
-		return nil, errors.Join(errors.New("the package sources have no kernel that Cordon knows; give one with --kernel"), err)
+		return nil, errors.Join(errors.New("the package sources have no kernel that Cordon knows; set $CORDON_KERNEL to one"), err)
 	}
 	parts, err := a.depends(ctx, images[:1], "linux-binary-", "linux-modules-")
 	return append(parts, images[0]), err

@@ -13,32 +13,48 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"example.com/cordon/internal/text"
 )
 
-// baseTar returns the base image: the distribution's static busybox, and the
-// few files that programs expect.
-func (s *Store) baseTar(ctx context.Context) (io.Reader, error) {
-	var busybox, applets []byte
-	err := s.fetch(ctx, "the base image", named("busybox-static"), func(deb *os.File) error {
-		err := walkDeb(deb, func(name string, content io.Reader) (err error) {
-			if strings.HasSuffix(name, "/bin/busybox") {
-				busybox, err = io.ReadAll(content)
+// busybox returns the distribution's static busybox, and the list of its applets.
+func (s *Store) busybox(ctx context.Context) (code, applets []byte, err error) {
+	// Only the program can list its applets. The host has installed it, or apt has checked its signature.
+	read := func(program string) (err error) {
+		if applets, err = exec.CommandContext(ctx, program, "--list-full").Output(); err != nil {
+			return fmt.Errorf("cannot list the applets of %s: %w", text.Escape(program), err)
+		}
+		code, err = os.ReadFile(program)
+		return err
+	}
+	if fromHost() {
+		program, err := hostBusybox()
+		if err == nil {
+			s.config.Notice("making the base image, once: %s", text.Escape(program))
+			err = read(program)
+		}
+		return code, applets, err
+	}
+	err = s.fetch(ctx, "the base image", named("busybox-static"), func(deb *os.File) error {
+		program := filepath.Join(filepath.Dir(deb.Name()), "busybox")
+		err := walkDeb(deb, func(name string, content io.Reader) error {
+			if !strings.HasSuffix(name, "/bin/busybox") {
+				return nil
 			}
-			return err
+			packed, err := io.ReadAll(content)
+			return errors.Join(err, writeProgram(program, packed))
 		})
 		if err != nil {
 			return err
 		}
-		// Only the program can list its applets. It is the distribution's, and apt checked its signature.
-		program := filepath.Join(filepath.Dir(deb.Name()), "busybox")
-		if err := writeProgram(program, busybox); err != nil {
-			return err
-		}
-		if applets, err = exec.CommandContext(ctx, program, "--list-full").Output(); err != nil {
-			return fmt.Errorf("cannot list the applets of busybox: %w", err)
-		}
-		return nil
+		return read(program)
 	})
+	return code, applets, err
+}
+
+// baseTar returns the base image: Busybox, and the few files that programs expect.
+func (s *Store) baseTar(ctx context.Context) (io.Reader, error) {
+	busybox, applets, err := s.busybox(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/vm/machine"
 )
 
@@ -31,15 +31,12 @@ type linux struct {
 var errNewKernel = errors.New("the kernel package changed while it was in use; try again")
 
 // Boot returns the kernel, and an initramfs with the agent at agentPath as its
-// init. The kernel is the distribution's, fetched on first use, unless
+// init. The kernel is the distribution's, fetched or copied on first use, unless
 // kernelPath names a kernel image or a Debian package. The caller closes both files.
 func (s *Store) Boot(ctx context.Context, agentPath, kernelPath string) (machine.Boot, error) {
 	boot, err := s.boot(ctx, agentPath, kernelPath)
 	if errors.Is(err, errNewKernel) {
 		return s.boot(ctx, agentPath, kernelPath)
-	}
-	if errors.Is(err, errNoApt) {
-		err = fmt.Errorf("%w; give a kernel with --kernel, and an image with --image", err)
 	}
 	return boot, err
 }
@@ -127,7 +124,17 @@ func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, fu
 	}
 	cache, slot := s.config.Cache, key("distribution", arch)
 	get := func() ([]byte, digest.Digest, error) {
-		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error { return s.fetchKernel(ctx, w, microvmDrivers()) })
+		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error {
+			if !fromHost() {
+				return s.fetchKernel(ctx, w, microvmDrivers())
+			}
+			k, file, err := hostKernel(os.DirFS("/"))
+			if err != nil {
+				return err
+			}
+			s.config.Notice("copying the kernel, once: %s", text.Escape(file))
+			return cbor.NewEncoder(w).Encode(k)
+		})
 	}
 	// The pin ties the kernel and the initramfs to one package, so that they always match.
 	pin, _, err := cache.Bytes("kernel-pin", slot, func(w io.Writer) error {
@@ -199,42 +206,25 @@ func (k *linux) finish(modules moduleSet) (err error) {
 // those that the host has installed for its release, if any.
 func givenKernel(file string, drivers []string) (digest.Digest, func() (*linux, error), error) {
 	if info, err := os.Stat(file); err == nil && (!info.Mode().IsRegular() || info.Size() > maxKernel) {
-		return "", nil, fault.Invalid("--kernel %s: want a regular file of at most 512 MiB", file)
+		return "", nil, fault.Invalid("the kernel %s: want a regular file of at most 512 MiB", file)
 	}
 	data, err := os.ReadFile(file)
 	if err != nil {
-		return "", nil, fault.Invalid("--kernel: %w", err)
+		return "", nil, fault.Invalid("cannot read the kernel: %w", err)
 	}
 	return digest.Of(data), func() (_ *linux, err error) {
 		k, modules := new(linux), newModuleSet(drivers)
 		if bytes.HasPrefix(data, []byte(debMagic)) {
 			err = walkDeb(bytes.NewReader(data), k.gather(modules))
-		} else if k.Image = data; fs.ValidPath(release(data)) {
-			err = modules.addInstalled(os.DirFS(filepath.Join("/lib/modules", release(data))))
+		} else if k.Image = data; release(data) != "" {
+			err = modules.addInstalled(os.DirFS("/"), release(data))
 		}
 		if err == nil {
 			err = k.finish(modules)
 		}
 		if err != nil {
-			return nil, fault.Invalid("--kernel %s: %w", file, err)
+			return nil, fault.Invalid("the kernel %s: %w", file, err)
 		}
 		return k, nil
 	}, nil
-}
-
-func (set moduleSet) addInstalled(dir fs.FS) error {
-	return fs.WalkDir(dir, "kernel", func(name string, _ fs.DirEntry, err error) error {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		if _, ok := set.moduleName(name); err != nil || !ok {
-			return err
-		}
-		f, err := dir.Open(name)
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		return set.add(name, f)
-	})
 }

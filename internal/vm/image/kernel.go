@@ -13,6 +13,7 @@ const (
 	elfMagic  = "\x7fELF"
 	efiMagic  = "MZ"
 	maxKernel = 512 << 20
+	maxSetup  = 128 << 10 // a bzImage names its release within this
 )
 
 // isBzImage reports whether kernel has the setup header of the x86 boot protocol.

@@ -85,13 +85,8 @@ func wantGolden(t *testing.T, s *image.Store) {
 
 func TestKitStandsInForApt(t *testing.T) {
 	s, _ := withoutApt(t)
-	_, err1 := s.FirmwareBoot(t.Context(), write(t, "agent"), "")
-	_, err2 := s.Root(t.Context(), "")
-	_, err3 := s.PDF(t.Context())
-	for _, err := range []error{err1, err2, err3} {
-		if err == nil || !strings.Contains(err.Error(), image.KitAdvice) {
-			t.Errorf("with no kit: %v", err)
-		}
+	if _, err := s.FirmwareBoot(t.Context(), write(t, "agent"), ""); err == nil || !strings.Contains(err.Error(), image.KitAdvice) {
+		t.Errorf("with no kit: %v", err)
 	}
 	if err := importKit(t, s, goldenKit); err != nil {
 		t.Fatal(err)

@@ -3,8 +3,10 @@ package image
 import (
 	"bytes"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -24,12 +26,49 @@ type moduleSet struct {
 
 func newModuleSet(wanted []string) moduleSet { return moduleSet{wanted, map[string][]byte{}} }
 
-// add keeps the file if it is such a module.
+// add keeps a file of a package if it is a wanted module, or one of the libraries.
 func (set moduleSet) add(file string, content io.Reader) error {
-	name, ok := set.moduleName(file)
-	if !ok {
-		return nil
+	if name := moduleName(file); slices.Contains(set.wanted, name) || slices.Contains(libraries(), name) {
+		return set.keep(name, content)
 	}
+	return nil
+}
+
+// addInstalled keeps the wanted modules that root has for a release, and all that they depend on.
+func (set moduleSet) addInstalled(root fs.FS, release string) error {
+	files := map[string]string{}
+	err := fs.WalkDir(root, path.Join("lib/modules", release, "kernel"), func(file string, _ fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		files[moduleName(file)] = file
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for queue := append([]string{checksumModule}, set.wanted...); len(queue) > 0; queue = queue[1:] {
+		name := queue[0]
+		if files[name] == "" || set.code[name] != nil {
+			continue
+		}
+		var needs []string
+		packed, err := fs.ReadFile(root, files[name])
+		if err == nil {
+			err = set.keep(name, bytes.NewReader(packed))
+		}
+		if err == nil {
+			needs, err = dependencies(set.code[name])
+		}
+		if err != nil {
+			return fmt.Errorf("module %s: %w", name, err)
+		}
+		queue = append(queue, needs...)
+	}
+	return nil
+}
+
+func (set moduleSet) keep(name string, content io.Reader) error {
 	r, err := decompress(content)
 	if err != nil {
 		return err
@@ -51,21 +90,26 @@ func firmwareDrivers() []string {
 	return []string{"overlay", "ext4", "sd_mod", "hv_vmbus", "hv_storvsc", "hv_sock", "virtio_pci", "virtio_scsi", "vmw_vsock_virtio_transport"}
 }
 
-// libraries lists the modules that those drivers are known to depend on.
+// checksumModule is one that ext4 asks for only when it mounts.
+const checksumModule = "crc32c_generic"
+
+// libraries lists the modules that those drivers are known to depend on. A
+// package is read in one pass, so what to keep must be known beforehand.
 func libraries() []string {
 	return []string{
-		"jbd2", "mbcache", "crc16", "crc32c_generic",
+		"jbd2", "mbcache", "crc16", checksumModule,
 		"scsi_common", "scsi_mod", "scsi_transport_fc", "vsock",
 		"virtio", "virtio_ring", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "vmw_vsock_virtio_transport_common",
 	}
 }
 
-// moduleName returns the name of the module in file, if it is wanted or one
-// that a wanted module is known to depend on.
-func (set moduleSet) moduleName(file string) (string, bool) {
-	name, _, ok := strings.Cut(path.Base(file), ".ko")
-	name = strings.ReplaceAll(name, "-", "_")
-	return name, ok && (slices.Contains(set.wanted, name) || slices.Contains(libraries(), name))
+// moduleName returns the name of the module in file, or "" if it is none.
+func moduleName(file string) string {
+	name, suffix, _ := strings.Cut(path.Base(file), ".")
+	if !slices.Contains([]string{"ko", "ko.gz", "ko.xz", "ko.zst"}, suffix) {
+		return ""
+	}
+	return strings.ReplaceAll(name, "-", "_")
 }
 
 // inOrder returns the wanted modules, each after those that it depends on.
@@ -82,12 +126,12 @@ func (set moduleSet) inOrder() ([]module, error) {
 		if err != nil {
 			return fmt.Errorf("module %s: %w", name, err)
 		}
-		if name == "ext4" && set.code["crc32c_generic"] != nil { // it asks for this one only when it mounts
-			needs = append(needs, "crc32c_generic")
+		if name == "ext4" && set.code[checksumModule] != nil {
+			needs = append(needs, checksumModule)
 		}
 		for _, need := range needs {
 			if set.code[need] == nil {
-				return fmt.Errorf("module %s needs the module %q, which Cordon does not load; use a kernel with %[1]s built in", name, need)
+				return fmt.Errorf("module %s needs the module %q, which Cordon did not find; use a kernel with %[1]s built in", name, need)
 			}
 			if err := visit(need); err != nil {
 				return err

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -14,15 +15,25 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"example.com/cordon/internal/distro"
 	"example.com/cordon/internal/store"
 )
 
 // PDF returns a root disk with Poppler's pdfinfo and pdftoppm, and basic fonts.
-// It is made from the distribution's packages on first use. The caller closes it.
+// It is made from the distribution's packages, or the host's files, on first use.
+// The caller closes it.
 func (s *Store) PDF(ctx context.Context) (*Root, error) { return s.rootPart(ctx, pdfPart) }
 
 func (s *Store) fetchPDF(ctx context.Context) (*store.Entry, error) {
 	return s.config.Cache.Get(rootKind, key("pdf", arch), func(w io.Writer) error {
+		if fromHost() {
+			programs, files, err := hostPoppler(ctx)
+			if err != nil {
+				return fmt.Errorf("%w: %s", err, distro.Install(distro.Poppler))
+			}
+			s.config.Notice("making the PDF image from this host's Poppler, once")
+			return writeDisk(w.(*os.File), hostLayer(programs, files))
+		}
 		return s.fetchAll(ctx, "Poppler and its fonts", popplerPackages, func(debs []string) error {
 			s.config.Notice("making the root disk of the PDF image, once")
 			if err := unpackAll(ctx, debs); err != nil {

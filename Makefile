@@ -6,12 +6,12 @@ FUZZTIME ?= 2m
 
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
-TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap git poppler-utils qemu-utils gdisk dosfstools mtools
+TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap debian-archive-keyring git poppler-utils qemu-utils gdisk dosfstools mtools
 FULL_PACKAGES := chromium fonts-dejavu-core ovmf
 MUTATED := contract flow policy seal trust egress release release/quarantine engine
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
-.PHONY: build install demo jco packages test test-full mutate fuzz lint cross bench clean
+.PHONY: build install demo jco packages test test-full test-hosts mutate fuzz lint cross bench clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
@@ -39,6 +39,10 @@ packages:
 test-full: demo cross jco packages
 	@tools/install-packages $(FULL_PACKAGES)
 	$(GO) test -count=1 -p 1 -tags full -timeout 60m -run '^TestFull' ./...
+
+# Other distributions and KVM, which take too long for every change.
+test-hosts: packages
+	$(GO) test -count=1 -v -tags full -timeout 120m -run '^TestHost' ./internal/hosts
 
 mutate: packages
 	$(GO) run ./tools/mutate $(MUTATEFLAGS) $(addprefix internal/,$(MUTATED))

@@ -124,9 +124,10 @@ type Options struct {
 	Out              string
 	Include, Exclude []string
 
-	AllowEmulation  bool // run tiers 2 and 3 without KVM
-	AllowUnmeasured bool // run tiers 2 and 3 and the screen on Hyper-V
-	Yes             bool // release the output of tier 3, which is otherwise held
+	Accel           string // "kvm", "tcg" or "auto"
+	AllowEmulation  bool   // run tiers 2 and 3 without KVM
+	AllowUnmeasured bool   // run tiers 2 and 3 and the screen on Hyper-V
+	Yes             bool   // release the output of tier 3, which is otherwise held
 
 	// Screen releases only what the screen passes. The fields after it need it.
 	Screen                              bool
@@ -146,7 +147,7 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 		Egress: egress.Config{Routes: opts.Routes, CAFiles: opts.CAFiles, Proxy: opts.Proxy, Secrets: opts.Secrets},
 		Timing: opts.Timing, Deadline: opts.Deadline, Jobs: opts.Jobs, Out: opts.Out,
 		Files: bulk.Filter{Root: opts.Root, Closed: opts.Root == "", Include: opts.Include, Exclude: opts.Exclude},
-		VM:    app.VMOptions{AllowEmulation: opts.AllowEmulation, AllowUnmeasured: opts.AllowUnmeasured},
+		VM:    app.VMOptions{Accel: opts.Accel, AllowEmulation: opts.AllowEmulation, AllowUnmeasured: opts.AllowUnmeasured},
 		Gate: app.GateOptions{Screen: opts.Screen, Patterns: opts.ScreenPatterns, Screener: opts.Screener, ScreenerImage: opts.ScreenerImage,
 			Label: opts.Label, Yes: opts.Yes, Caps: release.Caps{Bytes: opts.MaxReleasedBytes, Files: opts.MaxReleasedFiles, Runs: opts.MaxReleasesPerDay}},
 	})

@@ -31,7 +31,7 @@ func (a *App) Doctor(ctx context.Context, opts VMOptions) (checks []machine.Chec
 		return append(checks, check("hypervisor", "", err, "")), false
 	}
 	checks = append(checks, host.backend.Doctor(ctx, host.boot)...)
-	status, _, err := a.Run(ctx, RunOptions{CallOptions: CallOptions{VM: opts}, Command: []string{"true"}, Timeout: 2 * time.Minute})
+	status, _, err := a.Run(ctx, RunOptions{CallOptions: CallOptions{VM: opts}, Command: []string{"true"}, Timeout: 10 * time.Minute})
 	if err == nil && status != 0 {
 		err = fmt.Errorf("true exited with status %d", status)
 	}

@@ -18,6 +18,7 @@ import (
 type VMOptions struct {
 	Kernel         string // a kernel image or .deb, in place of the distribution's: $CORDON_KERNEL
 	Pin            string // the digest that the hypervisor's binary must have: $CORDON_QEMU_PIN
+	Accel          string // kvm, tcg or auto: $CORDON_ACCEL
 	AllowEmulation bool   // at tiers 2 and 3
 	// AllowUnmeasured accepts, at tiers 2 and 3 and behind the screen, what Hyper-V cannot show.
 	AllowUnmeasured bool
@@ -64,13 +65,20 @@ func (h *hypervisor) newBackend() (backend, error) {
 		return nil, err
 	}
 	pin := cmp.Or(h.opts.Pin, os.Getenv("CORDON_QEMU_PIN"))
+	accel := qemu.Accel(cmp.Or(h.opts.Accel, os.Getenv("CORDON_ACCEL"), string(qemu.Auto)))
+	if accel != qemu.Auto && accel != qemu.KVM && accel != qemu.TCG {
+		return nil, fault.Invalid("the accelerator (--accel or $CORDON_ACCEL) is %q: choose kvm, tcg or auto", accel)
+	}
 	if h.app.hyperV != nil {
+		if accel != qemu.Auto {
+			return nil, fault.Refused("VMs here run in Hyper-V, not under %s: drop --accel and $CORDON_ACCEL", accel)
+		}
 		if pin != "" {
 			return nil, fault.Refused("VMs here run in Hyper-V, which cannot be pinned: drop --qemu-pin and $CORDON_QEMU_PIN")
 		}
 		return h.app.hyperVBackend(), nil
 	}
-	cfg := qemu.Config{Cache: h.app.cache, Notice: h.app.log.notice}
+	cfg := qemu.Config{Cache: h.app.cache, Accel: accel, Notice: h.app.log.notice}
 	if pin != "" {
 		var err error
 		if cfg.Pin, err = digest.Parse(pin); err != nil {

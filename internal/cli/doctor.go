@@ -24,7 +24,7 @@ func doctorCommand() *cobra.Command {
 				if !check.OK {
 					state = "NO"
 				}
-				fmt.Printf("%s  %s: %s\n", state, check.Name, text.Escape(check.Detail))
+				fmt.Printf("%s  %s: %s\n", state, check.Name, text.EscapeLines(check.Detail))
 				if check.Fix != "" {
 					fmt.Printf("      to mend it: %s\n", text.Escape(check.Fix))
 				}

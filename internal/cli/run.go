@@ -102,6 +102,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 func addVMFlags(flags *pflag.FlagSet, opts *app.VMOptions) {
 	flags.StringVar(&opts.Kernel, "kernel", "", "boot VMs with the kernel image or .deb in `FILE`")
 	flags.StringVar(&opts.Pin, "qemu-pin", "", "refuse unless QEMU's binary has this `DIGEST`")
+	flags.StringVar(&opts.Accel, "accel", "", "run VMs under `kvm` with no fallback, under tcg (emulation), or auto (default $CORDON_ACCEL, or auto)")
 	flags.BoolVar(&opts.AllowEmulation, "allow-emulation", false, "run tiers 2 and 3 without KVM, though emulation is not a security boundary")
 	flags.BoolVar(&opts.AllowUnmeasured, "allow-unmeasured", false, "run tiers 2 and 3 and the screen on Hyper-V, which cannot show that a VM has no live channel")
 }

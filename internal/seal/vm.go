@@ -3,6 +3,7 @@ package seal
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +29,7 @@ type QEMUDisk struct {
 type QEMUPlan struct {
 	Tier           policy.Tier
 	Stream         bool
+	Console        bool // a port that the kernel writes its boot messages to
 	KVM            bool
 	AllowEmulation bool
 	Memory         int64
@@ -108,6 +110,10 @@ func (p QEMUPlan) Admit() error {
 func (a *audit) tier(plan QEMUPlan) {
 	err := plan.Admit()
 	a.require(err == nil, "%v", err)
+	// A console is a way out, so only a machine with no job and no data may have one.
+	for _, d := range plan.Disks {
+		a.require(!plan.Console || d.Writable || d.Digest == digest.Of(nil), "it has a console, and disk %q is not blank", d.Name)
+	}
 }
 
 func (a *audit) hypervisor(plan QEMUPlan, found QEMUEvidence) {
@@ -125,9 +131,8 @@ func (a *audit) hypervisor(plan QEMUPlan, found QEMUEvidence) {
 		a.require(err == nil, "%v", err)
 		a.claim(Measured, "version", fmt.Sprintf("QEMU %d.%d.%d", v.QEMU.Major, v.QEMU.Minor, v.QEMU.Micro))
 	}
-	if kvm, ok := reply[struct{ Enabled *bool }](a, found, "query-kvm"); ok {
-		a.require(is(kvm.Enabled, plan.KVM), "it has another accelerator")
-	}
+	usesKVM := slices.ContainsFunc(slices.Collect(maps.Values(found.Descriptors)), func(d Descriptor) bool { return d.Target == "anon_inode:kvm-vm" })
+	a.require(usesKVM == plan.KVM, "it has another accelerator")
 	if plan.KVM {
 		a.claim(Measured, "accelerator", "KVM")
 	} else {
@@ -139,7 +144,7 @@ func (a *audit) hypervisor(plan QEMUPlan, found QEMUEvidence) {
 var qemuOptions = map[string]bool{
 	"-S": false, "-nodefaults": false, "-no-user-config": false, "-no-reboot": false,
 	"-machine": true, "-accel": true, "-cpu": true, "-smp": true, "-m": true, "-display": true,
-	"-sandbox": true, "-chardev": true, "-mon": true, "-add-fd": true, "-blockdev": true, "-device": true,
+	"-sandbox": true, "-chardev": true, "-qmp": true, "-add-fd": true, "-blockdev": true, "-device": true,
 	"-kernel": true, "-initrd": true, "-append": true, "-incoming": true,
 }
 

@@ -22,10 +22,15 @@ func quotas(plan QEMUPlan) map[string]quota {
 		"microvm-machine":    exactly(1),
 		"memory-backend-ram": exactly(1),
 		"virtio-blk-device":  exactly(len(plan.Disks)),
-		"chardev-socket":     exactly(1),
+		"chardev-socket":     exactly(len(plan.chardevs())),
 		// The board, which differs a little between versions.
 		"System": {0, 1}, "ISA": {0, 1}, "isabus-bridge": {0, 1}, "fw_cfg_io": {0, 1},
-		"mc146818rtc": {0, 1}, "acpi-ged-x86": {0, 1}, "kvmvapic": {0, 1}, "ioapic": {0, 2},
+		"mc146818rtc": {0, 1}, "kvmvapic": {0, 1}, "ioapic": {0, 2},
+		// The power button and reset register, under its names before and from 8.2.
+		// It has no backend: a guest can only use it to turn itself off.
+		"acpi-ged-x86": {0, 1}, "acpi-ged": {0, 1},
+		// The host's own monitor, which is an object from 11.1. No guest can address it.
+		"monitor-qmp": {0, 1},
 	}
 	if plan.KVM {
 		q["host-x86_64-cpu"], q["kvm-apic"] = exactly(plan.CPUs), exactly(plan.CPUs)
@@ -34,8 +39,10 @@ func quotas(plan QEMUPlan) map[string]quota {
 		q["max-x86_64-cpu"], q["apic"] = exactly(plan.CPUs), exactly(plan.CPUs)
 		q["tcg-accel"] = quota{0, 1}
 	}
+	if plan.Console {
+		q["isa-debugcon"] = exactly(1)
+	}
 	if plan.Stream {
-		q["chardev-socket"] = exactly(2)
 		q["virtio-serial-device"], q["virtio-serial-bus"], q["virtserialport"] = exactly(1), exactly(1), exactly(1)
 	}
 	return q
@@ -77,7 +84,7 @@ func describe(name, otherwise string) string {
 		{"a network adapter", "-net -nic e1000 rtl8139 ne2k"},
 		{"a CD-ROM drive", "-cd"},
 		{"a share", "9p -fs virtfs"},
-		{"a serial port", "serial console"},
+		{"a serial port", "serial console debugcon"},
 		{"a snapshot", "-snapshot -loadvm"},
 		{"shared memory", "ivshmem memory-backend-"},
 		{"a guest-service channel", "vsock chardev"},

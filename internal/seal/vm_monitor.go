@@ -11,7 +11,7 @@ import (
 // with "info " are commands of the human monitor.
 func QEMUQueries() []string {
 	queries := []string{
-		"query-version", "query-kvm", "query-status", "info qom-tree /", "info network", "query-chardev",
+		"query-version", "query-status", "info qom-tree /", "info network", "query-chardev",
 		"query-vnc", "query-spice", "query-memdev", "query-block", "query-named-block-nodes", "query-fdsets",
 	}
 	for _, list := range emptyLists {
@@ -52,6 +52,18 @@ func reply[T any](a *audit, found QEMUEvidence, query string) (answer T, ok bool
 // is reports whether a field was present, and as wanted.
 func is(field *bool, want bool) bool { return field != nil && *field == want }
 
+// chardevs lists, in order, QEMU's sockets to the host.
+func (p QEMUPlan) chardevs() (labels []string) {
+	if p.Console {
+		labels = append(labels, "console")
+	}
+	labels = append(labels, "monitor")
+	if p.Stream {
+		labels = append(labels, "stream")
+	}
+	return labels
+}
+
 func (a *audit) backends(plan QEMUPlan, found QEMUEvidence) {
 	for _, list := range emptyLists {
 		items, _ := reply[[]json.RawMessage](a, found, list.query)
@@ -66,9 +78,9 @@ func (a *audit) backends(plan QEMUPlan, found QEMUEvidence) {
 	a.require(network == "", "it has a network backend (%.100q)", strings.TrimSpace(network))
 	a.claim(Measured, "network", "no adapter and no backend")
 
-	want, detail := []string{"monitor"}, "none: disks only"
+	want, detail := plan.chardevs(), "none: disks only"
 	if plan.Stream {
-		want, detail = append(want, "stream"), "one stream to the host"
+		detail = "one stream to the host"
 	}
 	if chardevs, ok := reply[[]struct{ Label string }](a, found, "query-chardev"); ok {
 		var labels []string

@@ -20,12 +20,12 @@ type recording struct {
 	Found QEMUEvidence
 }
 
-// The recordings: emulated from a template at tier 0, and cold under KVM at tier 3.
-const restoredVM, kvmVM = "restored", "kvm"
+// The recordings: emulated from a template at tier 0, cold under KVM at tier 3, and with blank disks and a console.
+const restoredVM, kvmVM, blankVM = "7.2-restored", "7.2-kvm", "7.2-blank"
 
 func recorded(tb testing.TB, name string) *recording {
 	tb.Helper()
-	data, err := os.ReadFile("testdata/qemu-7.2-" + name + ".json")
+	data, err := os.ReadFile("testdata/qemu-" + name + ".json")
 	r := new(recording)
 	if err := errors.Join(err, json.Unmarshal(data, r)); err != nil {
 		tb.Fatal(err)
@@ -93,7 +93,7 @@ func TestQEMURefuses(t *testing.T) {
 		"not the pinned":             func(r *recording) { r.Plan.Pin = digest.Of(nil) },
 		"QEMU 7.1 is older":          editing("query-version", `"minor":2`, `"minor":1`),
 		"QEMU 6.2 is older":          editing("query-version", `"major":7`, `"major":6`),
-		"another accelerator":        editing("query-kvm", `"enabled":false`, `"enabled":true`),
+		"another accelerator":        withDescriptor("anon_inode:kvm-vm"),
 		`its state is "running"`:     editing("query-status", "paused", "running"),
 		"no kernel or no agent":      func(r *recording) { r.Plan.Agent = "" },
 
@@ -112,6 +112,8 @@ func TestQEMURefuses(t *testing.T) {
 		`a passthrough device (1 of "usb-host"`:      withObject("usb-host"),
 		`a guest-service channel (1 of "vhost-vsock`: withObject("vhost-vsock-device"),
 		`an unplanned device (1 of "novel"`:          withObject("novel"),
+		`a serial port (1 of "isa-debugcon"`:         withObject("isa-debugcon"),
+		`console, and disk "job" is not blank`:       func(r *recording) { r.Plan.Console = true },
 		`(2 of "max-x86_64-cpu", planned 1)`:         withObject("max-x86_64-cpu"),
 		`a serial port (1 of "virtserialport"`:       func(r *recording) { r.Plan.Stream = false },
 		`lacks a device (0 of "microvm-machine"`:     editing(tree, "microvm-machine", "container"),
@@ -168,6 +170,12 @@ func TestQEMURefuses(t *testing.T) {
 	} {
 		vmRefused(t, restoredVM, words, change)
 	}
+	vmRefused(t, kvmVM, "another accelerator", func(r *recording) { r.Found.Descriptors = nil })
+	vmRefused(t, blankVM, `lacks a device (0 of "isa-debugcon"`, editing(tree, "isa-debugcon", "container"))
+	vmRefused(t, blankVM, `its channels are ["console"`, func(r *recording) { r.Plan.Console = false })
+	for _, kind := range []string{"acpi-ged", "acpi-ged-x86", "monitor-qmp"} {
+		vmRefused(t, kvmVM, `of "`+kind+`", planned 1`, func(r *recording) { withObject(kind)(r); withObject(kind)(r) })
+	}
 	vmRefused(t, kvmVM, "its kernel is", func(r *recording) { r.Found.Kernel = digest.Of(nil) })
 	vmRefused(t, kvmVM, "its agent is", func(r *recording) { r.Found.Agent = "" })
 	vmRefused(t, kvmVM, `its state is "paused"`, editing("query-status", "prelaunch", "paused"))
@@ -211,6 +219,15 @@ func TestQEMUAccepts(t *testing.T) {
 	} {
 		r := recorded(t, restoredVM)
 		change(r)
+		if _, err := QEMU(r.Plan, r.Found); err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestEveryTestedQEMUIsAccepted(t *testing.T) {
+	for _, name := range []string{blankVM, "10.0-restored", "11.1-restored"} {
+		r := recorded(t, name)
 		if _, err := QEMU(r.Plan, r.Found); err != nil {
 			t.Errorf("%s: %v", name, err)
 		}

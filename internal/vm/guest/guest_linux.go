@@ -29,7 +29,7 @@ type agent struct {
 }
 
 // Run boots, waits for the job, does it and turns the machine off. It returns
-// only with an error that it has no way to tell the host.
+// only if the machine stays on.
 func Run() error {
 	channel, hasFirmware := os.LookupEnv(wire.Firmware)
 	a, err := newAgent()
@@ -41,11 +41,9 @@ func Run() error {
 		err = a.runInMicrovm()
 	}
 	if err != nil {
-		if !hasFirmware {
-			return err
-		}
-		// To return is to panic, after which firmware would only start the agent again.
+		// To return is to panic, which would bury this line, and firmware would start the agent again.
 		fmt.Fprintln(os.Stderr, "cordon-guest:", err)
+		_ = os.WriteFile("/dev/kmsg", fmt.Appendf(nil, "<2>cordon-guest: %.900v\n", err), 0) // a microvm's console shows only the kernel's log
 	}
 	return unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF)
 }
@@ -67,6 +65,10 @@ func (a *agent) runInMicrovm() error {
 	outDisk, err := openDirect(a.disks[wire.OutDisk], unix.O_WRONLY, a.buf)
 	if err != nil {
 		return err
+	}
+	// The boot is over, and a machine restored from this one has no console.
+	if _, err := unix.Klogctl(unix.SYSLOG_ACTION_CONSOLE_OFF, nil); err != nil {
+		return wrap("silence", "the console", err)
 	}
 	if a.job, err = awaitJob(a.disks[wire.JobDisk], a.buf); err != nil {
 		return err

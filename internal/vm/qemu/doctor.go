@@ -6,24 +6,26 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
 
+	"example.com/cordon/internal/distro"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/vm/machine"
 )
 
-// Doctor checks what VMs need. Given boot, it also boots one through the gate,
+// Doctor checks what VMs need. Given boot, it also boots one through the seal,
 // and tries KVM afresh.
 func (b *Backend) Doctor(ctx context.Context, boot *machine.Boot) []machine.Check {
 	qemu, check := checkQEMU(ctx, b.config)
 	checks := []machine.Check{check}
 	if bwrap, err := exec.LookPath("bwrap"); err != nil {
-		checks = append(checks, machine.Check{Name: "bubblewrap", Detail: "bwrap is not on the PATH", Fix: installBwrap})
+		checks = append(checks, machine.Check{Name: "bubblewrap", Detail: "bwrap is not on the PATH", Fix: distro.Install(distro.Bubblewrap)})
 	} else if checks = append(checks, machine.Check{Name: "bubblewrap", OK: true, Detail: bwrap}); check.OK {
 		checks = append(checks, checkJail(ctx, bwrap, qemu))
 	}
@@ -40,13 +42,13 @@ func checkQEMU(ctx context.Context, config Config) (hypervisor, machine.Check) {
 	if errors.Is(err, fault.ErrRefused) {
 		return qemu, machine.Check{Name: "QEMU", Detail: err.Error(), Fix: "if you trust that file, pin what this prints: sha256sum " + qemu.path}
 	} else if err != nil {
-		return qemu, machine.Check{Name: "QEMU", Detail: err.Error(), Fix: installQEMU}
+		return qemu, machine.Check{Name: "QEMU", Detail: err.Error(), Fix: distro.Install(distro.QEMU)}
 	}
 	version, err := qemu.version(ctx)
 	if err != nil {
-		return qemu, machine.Check{Name: "QEMU", Detail: err.Error(), Fix: installQEMU + " (on Debian 12, Ubuntu 24.04 or later)"}
+		return qemu, machine.Check{Name: "QEMU", Detail: err.Error(), Fix: "put QEMU 7.2 or later first on the PATH, or upgrade your distribution"}
 	}
-	return qemu, machine.Check{Name: "QEMU", OK: true, Detail: version + " at " + qemu.path}
+	return qemu, machine.Check{Name: "QEMU", OK: true, Detail: version.String() + " at " + qemu.path}
 }
 
 // checkJail has QEMU print its version from inside the jail.
@@ -57,46 +59,67 @@ func checkJail(ctx context.Context, bwrap string, qemu hypervisor) machine.Check
 		return machine.Check{Name: "jail", OK: true, Detail: "user namespaces work"}
 	}
 	said := cmp.Or(strings.Join(strings.Fields(string(out)), " "), err.Error())
-	return machine.Check{Name: "jail", Detail: "QEMU cannot be jailed: " + text.Escape(said), Fix: jailFix(os.DirFS("/proc/sys"))}
+	return machine.Check{Name: "jail", Detail: "QEMU cannot be jailed: " + text.Escape(said), Fix: jailFix(os.DirFS("/"))}
 }
 
-// jailFix returns the remedy for whichever setting restricts user namespaces.
-func jailFix(sysctl fs.FS) string {
-	for _, s := range []struct{ name, restricted, open string }{
-		{"user.max_user_namespaces", "0", "15000"},
-		{"kernel.unprivileged_userns_clone", "0", "1"},
-		{"kernel.apparmor_restrict_unprivileged_userns", "1", "0"},
-	} {
-		if value, _ := fs.ReadFile(sysctl, strings.ReplaceAll(s.name, ".", "/")); strings.TrimSpace(string(value)) == s.restricted {
-			return "sudo sysctl " + s.name + "=" + s.open
+// bwrapProfile is Ubuntu's AppArmor profile that lets bubblewrap, and no other program, make a user namespace.
+const bwrapProfile = "/etc/apparmor.d/bwrap-userns-restrict"
+
+// jailFix returns the remedy for whichever setting restricts user namespaces on the host at root.
+func jailFix(root fs.FS) string {
+	is := func(sysctl, want string) bool {
+		value, _ := fs.ReadFile(root, "proc/sys/"+strings.ReplaceAll(sysctl, ".", "/"))
+		return strings.TrimSpace(string(value)) == want
+	}
+	switch {
+	case is("kernel.apparmor_restrict_unprivileged_userns", "1"):
+		load := "sudo apparmor_parser -r " + bwrapProfile
+		if _, err := fs.Stat(root, bwrapProfile[1:]); err == nil {
+			return load
 		}
+		return "sudo apt-get install apparmor-profiles && " +
+			"sudo install -m 644 /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && " + load
+	case is("user.max_user_namespaces", "0"):
+		return "sudo sysctl user.max_user_namespaces=15000"
+	case is("kernel.unprivileged_userns_clone", "0"):
+		return "sudo sysctl kernel.unprivileged_userns_clone=1"
 	}
 	return "allow user namespaces; for a container: docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined"
 }
 
 func (b *Backend) checkBoot(ctx context.Context, boot machine.Boot) []machine.Check {
-	failed := func(err error) machine.Check {
-		return machine.Check{Name: "sealed boot", Detail: err.Error(), Fix: "use the distribution's QEMU and kernel: " + installQEMU}
-	}
-	booted := machine.Check{Name: "sealed boot", OK: true, Detail: "a VM passed the seal and booted"}
 	p, err := b.draft(smallest(boot))
 	if err != nil {
-		return []machine.Check{failed(err)}
+		return []machine.Check{{Name: "sealed boot", Detail: err.Error(), Fix: "run cordon doctor again"}}
 	}
 	noKVM, err := p.whyNoKVM(ctx, true)
-	if err != nil {
-		return []machine.Check{failed(err)}
-	} else if noKVM == nil {
-		return []machine.Check{{Name: "KVM", OK: true, Detail: "it booted a guest"}, booted}
+	if err != nil && noKVM != nil {
+		return []machine.Check{*noKVM}
 	}
-	ctx, cancel := patiently(ctx)
-	defer cancel()
-	m, err := p.bootBlank(ctx)
+	p.kvm = noKVM == nil
 	if err == nil {
-		err = m.Destroy()
+		var m *vm
+		if m, err = p.bootBlank(ctx, patience); err == nil {
+			err = m.Destroy()
+		}
 	}
+	booted := machine.Check{Name: "sealed boot", OK: true, Detail: "a VM passed the seal and booted"}
 	if err != nil {
-		booted = failed(err)
+		booted = machine.Check{Name: "sealed boot", Detail: err.Error(), Fix: p.bootFix(ctx)}
 	}
-	return []machine.Check{*noKVM, booted}
+	switch {
+	case noKVM != nil:
+		return []machine.Check{*noKVM, booted}
+	case err != nil:
+		return []machine.Check{booted}
+	}
+	return []machine.Check{{Name: "KVM", OK: true, Detail: "it booted a guest"}, booted}
+}
+
+// bootFix is the advice for a QEMU that runs in its jail, and yet gives no sealed guest.
+func (p *plan) bootFix(ctx context.Context) string {
+	if v, _ := p.qemu.version(ctx); v.untested() {
+		return fmt.Sprintf("upgrade Cordon, or put a QEMU from 7.2 to %v first on the PATH", newestTested)
+	}
+	return "use your distribution's own build of QEMU, and its kernel (no --kernel or $CORDON_KERNEL); if you do, report this output"
 }

@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/vm/machine"
@@ -43,7 +44,11 @@ func refused(ctx context.Context, t *testing.T, m *vm, words ...string) {
 // command line, so that no mere difference from it is what the gate finds.
 func tampered(t *testing.T, p *plan, change func(*layout)) *vm {
 	t.Helper()
-	l := must(p.layOut(blankDisks(t, p), p.template == nil))(t)
+	how := fromTemplate
+	if p.template == nil {
+		how = cold
+	}
+	l := must(p.layOut(blankDisks(t, p), how))(t)
 	change(l)
 	l.want.Argv = l.argv
 	m := must(l.launch(bounded(t), p.template))(t)
@@ -73,6 +78,7 @@ func TestGateRefuses(t *testing.T) {
 		"share":          {adding(share + "-device virtio-9p-device,fsdev=f,mount_tag=t"), []string{`a share (1 of "virtio-9p-device"`}},
 		"share alone":    {adding(share), []string{`a share ("-fsdev`}},
 		"ISA serial":     {adding("-chardev null,id=c -device isa-serial,chardev=c"), []string{`a serial port (1 of "isa-serial"`, `its channels are ["c"`}},
+		"console":        {adding("-chardev null,id=console -device " + consoleDevice), []string{`a serial port (1 of "isa-debugcon"`}},
 		"second port":    {adding("-device virtio-serial-device,id=s -device virtserialport,bus=s.0"), []string{`a serial port (2 of "virtserialport"`}},
 		"shared memory":  {adding("-object memory-backend-memfd,id=m,size=256M,share=on -machine memory-backend=m"), []string{`shared memory ("m")`}},
 		"unknown device": {adding("-device virtio-balloon-device"), []string{`an unplanned device (1 of "virtio-balloon-device"`}},
@@ -187,7 +193,8 @@ func passes(t *testing.T, m *vm, name string) {
 			}
 		}
 		data := must(json.Marshal(map[string]any{"Plan": m.want, "Found": found}))(t)
-		check(t, os.WriteFile("../../seal/testdata/qemu-7.2-"+name+".json", append(data, '\n'), 0o644))
+		v := must(drafted(t).qemu.version(bounded(t)))(t)
+		check(t, os.WriteFile(fmt.Sprintf("../../seal/testdata/qemu-%v-%s.json", v, name), append(data, '\n'), 0o644))
 	}
 }
 
@@ -195,6 +202,16 @@ func TestGatePasses(t *testing.T) {
 	t.Parallel()
 	p := planned(t, true)
 	passes(t, created(t, p, blankDisks(t, p)), "restored")
+
+	disks := blankDisks(t, p)
+	for i := range disks {
+		disks[i].Digest = digest.Of(nil)
+	}
+	l := must(drafted(t).layOut(disks, coldWithConsole))(t)
+	defer l.console.Close()
+	blank := must(l.launch(bounded(t), nil))(t)
+	passes(t, blank, "blank")
+	check(t, blank.Destroy())
 
 	hw := hardware(t, true)
 	hw.CPUs, hw.DataDisks, hw.Memory = 3, machine.MaxDataDisks, 300*mebibyte+1

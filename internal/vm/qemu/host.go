@@ -17,10 +17,17 @@ import (
 	"example.com/cordon/internal/seal"
 )
 
-const (
-	installQEMU  = "sudo apt-get install qemu-system-x86"
-	installBwrap = "sudo apt-get install bubblewrap"
-)
+// newestTested is the latest release of QEMU that the seal's allowlist was made for.
+var newestTested = version{11, 1}
+
+// A version is a release of QEMU.
+type version struct{ major, minor int }
+
+func (v version) String() string { return fmt.Sprintf("%d.%d", v.major, v.minor) }
+
+func (v version) untested() bool {
+	return cmp.Or(cmp.Compare(v.major, newestTested.major), cmp.Compare(v.minor, newestTested.minor)) > 0
+}
 
 // A hypervisor is QEMU's executable.
 type hypervisor struct {
@@ -51,19 +58,18 @@ func findQEMU(config Config) (h hypervisor, err error) {
 }
 
 // version asks QEMU for its version, and refuses one that is too old.
-func (h hypervisor) version(ctx context.Context) (string, error) {
+func (h hypervisor) version(ctx context.Context) (v version, err error) {
 	out, err := exec.CommandContext(ctx, h.path, "--version").Output()
 	if err != nil {
-		return "", fmt.Errorf("%s --version: %w", h.path, cmp.Or(ctx.Err(), err))
+		return v, fmt.Errorf("%s --version: %w", h.path, cmp.Or(ctx.Err(), err))
 	}
-	var major, minor, micro int
-	if _, err := fmt.Sscanf(string(out), "QEMU emulator version %d.%d.%d", &major, &minor, &micro); err != nil {
-		return "", fmt.Errorf("%s is not QEMU: its version is %.80q", h.path, out)
+	if _, err := fmt.Sscanf(string(out), "QEMU emulator version %d.%d", &v.major, &v.minor); err != nil {
+		return v, fmt.Errorf("%s is not QEMU: its version is %.80q", h.path, out)
 	}
-	if err := seal.QEMUFloor(major, minor); err != nil {
-		return "", fault.Refused("%w: upgrade %s", err, h.path)
+	if err := seal.QEMUFloor(v.major, v.minor); err != nil {
+		return v, fault.Refused("%w: upgrade %s", err, h.path)
 	}
-	return fmt.Sprintf("%d.%d.%d", major, minor, micro), nil
+	return v, nil
 }
 
 // jail returns bubblewrap's options, up to the root's remount, and the mounts that they make.

@@ -3,9 +3,12 @@
 package qemu
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +18,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/distro"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/store"
@@ -37,7 +41,7 @@ func TestPlanRefuses(t *testing.T) {
 		"data disks, not 19":         func(_ *Config, hw *machine.Hardware) { hw.DataDisks = 19 },
 		"needs a kernel":             func(_ *Config, hw *machine.Hardware) { hw.Boot = machine.Boot{} },
 		"not the pinned":             func(c *Config, _ *machine.Hardware) { c.Pin = digest.Of(nil) },
-		installQEMU:                  func(c *Config, _ *machine.Hardware) { c.Binary = "no-such-qemu" },
+		distro.Install(distro.QEMU):  func(c *Config, _ *machine.Hardware) { c.Binary = "no-such-qemu" },
 		"QEMU 6.2 is older":          func(c *Config, _ *machine.Hardware) { c.Binary = script(t, "qemu", "echo QEMU emulator version 6.2.0") },
 	} {
 		config, hw := Config{}, hardware(t, true)
@@ -77,13 +81,19 @@ func TestKVM(t *testing.T) {
 		t.Errorf("a missing device gives %v", why)
 	}
 
-	// No boot meets this deadline, and the verdict outlasts it.
+	// No boot is this quick, and the next command must try again.
 	p := drafted(t)
 	p.config.Cache = store.OpenCache(t.TempDir())
-	for _, deadline := range []time.Duration{time.Nanosecond, generous} {
-		if must(p.kvmVerdict(bounded(t), deadline, false))(t) {
-			t.Errorf("KVM is believed, given %v", deadline)
-		}
+	if why := must(p.tryKVM(bounded(t), time.Nanosecond, false))(t); why == nil || !strings.Contains(why.Detail, "--accel kvm") {
+		t.Errorf("a trial that timed out gives %v", why)
+	}
+	trial, tries := *p, 0
+	trial.kvm, trial.hardware = true, smallest(p.hardware.Boot)
+	for _, afresh := range []bool{false, false, true} {
+		check(t, trial.once(afresh, func() error { tries++; return nil }))
+	}
+	if tries != 2 {
+		t.Errorf("%d trials, want one after the failure and one afresh", tries)
 	}
 
 	// Even a KVM that cannot boot can be measured.
@@ -117,19 +127,77 @@ func TestDoctor(t *testing.T) {
 	fails(find(Config{Pin: digest.Of(nil)}, nil, "QEMU"), "sha256sum")
 
 	t.Setenv("PATH", filepath.Dir(script(t, "bwrap", "echo bwrap: No permissions to create new namespace; exit 1")))
-	fails(find(Config{}, nil, "QEMU"), installQEMU)
+	fails(find(Config{}, nil, "QEMU"), distro.Install(distro.QEMU))
 	fails(find(Config{Binary: qemu}, nil, "jail"), "No permissions")
 	p := must(New(Config{Binary: qemu}).draft(smallest(boot)))(t)
 	_, err := p.Create(bounded(t), "", blankDisks(t, p))
 	mentions(t, err, "cordon doctor", "No permissions")
 
 	t.Setenv("PATH", t.TempDir())
-	fails(find(Config{Binary: qemu}, nil, "bubblewrap"), installBwrap)
+	fails(find(Config{Binary: qemu}, nil, "bubblewrap"), distro.Install(distro.Bubblewrap))
+}
+
+func TestChosenAccelerator(t *testing.T) {
+	p := drafted(t)
+	p.cpu, p.config.Accel = processor{Flags: " vmx "}, TCG
+	if why := must(p.whyNoKVM(bounded(t), false))(t); why == nil {
+		t.Error("tcg uses KVM")
+	}
+	p.cpu, p.config.Accel = processor{}, KVM
+	if _, err := p.whyNoKVM(bounded(t), false); !errors.Is(err, fault.ErrRefused) {
+		t.Errorf("kvm falls back: %v", err)
+	}
+	if p.cpu.Flags = " vmx "; kvmObstacle(p.cpu, "/dev/kvm") == nil {
+		p.bwrap = "no trial could start"
+		if why := must(p.whyNoKVM(bounded(t), false))(t); why != nil {
+			t.Errorf("kvm gives %v", why)
+		}
+	}
+}
+
+func TestFailedBootShowsTheConsole(t *testing.T) {
+	t.Parallel()
+	p := drafted(t)
+	p.hardware.Boot.Initramfs = blankFile(t, filepath.Join(t.TempDir(), "initramfs"))
+	p.hardware.Boot.Initramfs.Digest = must(hashFile(p.hardware.Boot.Initramfs.Name()))(t)
+	_, err := p.bootBlank(bounded(t), generous)
+	mentions(t, err, "the guest ended", "its console ends with:\n    [")
+
+	guest, host := net.Pipe()
+	console, booting, stop := watchConsole(t.Context(), host, time.Millisecond)
+	defer stop()
+	must(io.WriteString(guest, strings.Repeat("early\n", 50)+strings.Repeat("late\x1b[2J\r\n", consoleLines)))(t)
+	<-booting.Done()
+	guest.Close()
+	err = console.explain(context.Cause(booting))
+	if mentions(t, err, "no progress for 1ms", "late"); strings.Contains(err.Error(), "early") || strings.Contains(err.Error(), "\x1b") {
+		t.Errorf("got %q", err)
+	}
+}
+
+func TestUntestedQEMUIsNamed(t *testing.T) {
+	for release, untested := range map[string]bool{"10.2.1": false, "11.1.3": false, "11.2.0": true, "12.0.50": true} {
+		p := drafted(t)
+		p.qemu.path = script(t, "qemu", "echo QEMU emulator version "+release)
+		_, err := p.bootBlank(bounded(t), generous)
+		if fix := p.bootFix(bounded(t)); err == nil || strings.Contains(err.Error(), "newer than any") != untested ||
+			strings.Contains(fix, "upgrade Cordon") != untested || strings.Contains(fix, "install") {
+			t.Errorf("QEMU %s gives %v, and the advice %q", release, err, fix)
+		}
+	}
 }
 
 func TestJailFix(t *testing.T) {
-	sysctl := fstest.MapFS{"user/max_user_namespaces": {Data: []byte("100\n")}, "kernel/apparmor_restrict_unprivileged_userns": {Data: []byte("1\n")}}
-	if got := jailFix(sysctl); got != "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0" {
+	root := fstest.MapFS{"proc/sys/user/max_user_namespaces": {Data: []byte("0\n")}}
+	if got := jailFix(root); got != "sudo sysctl user.max_user_namespaces=15000" {
+		t.Error(got)
+	}
+	root["proc/sys/kernel/apparmor_restrict_unprivileged_userns"] = &fstest.MapFile{Data: []byte("1\n")}
+	if got := jailFix(root); !strings.Contains(got, "install apparmor-profiles") || strings.Contains(got, "sysctl") {
+		t.Error(got)
+	}
+	root[bwrapProfile[1:]] = &fstest.MapFile{}
+	if got := jailFix(root); got != "sudo apparmor_parser -r "+bwrapProfile {
 		t.Error(got)
 	}
 }

@@ -16,27 +16,38 @@ import (
 )
 
 const (
-	verdictKind    = "kvm"
-	verdictVersion = 1
-	verdictBoots   = "boots"
-	verdictFails   = "fails"
+	proofKind    = "kvm"
+	proofVersion = 2
 
-	// kvmDeadline is many times what a boot takes under a KVM that works.
-	kvmDeadline = 15 * time.Second
+	// trialSilence is many times the longest pause in a boot under a KVM that works.
+	trialSilence = 20 * time.Second
 
 	enableKVM = "enable virtualisation in the firmware (in a VM: nested virtualisation), then: sudo modprobe kvm_intel || sudo modprobe kvm_amd"
 )
 
-// whyNoKVM returns nil if KVM has booted a guest since the host started.
+// whyNoKVM returns nil if p is to use KVM. A backend that has fallen back stays so, and does not wait for a second trial.
+func (b *Backend) whyNoKVM(ctx context.Context, p *plan) (_ *machine.Check, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.noKVM == nil {
+		b.noKVM, err = p.whyNoKVM(ctx, false)
+	}
+	return b.noKVM, err
+}
+
+// whyNoKVM returns nil if the caller chose KVM, or it has booted a guest since the host started.
 func (p *plan) whyNoKVM(ctx context.Context, afresh bool) (*machine.Check, error) {
-	if why := kvmObstacle(p.cpu, "/dev/kvm"); why != nil {
+	if p.config.Accel == TCG {
+		return &machine.Check{Name: "KVM", Detail: "the accelerator is set to tcg", Fix: "drop --accel tcg, or unset CORDON_ACCEL"}, nil
+	}
+	why := kvmObstacle(p.cpu, "/dev/kvm")
+	switch {
+	case p.config.Accel == KVM && why != nil:
+		return why, fault.Refused("the accelerator is set to kvm, but %s: %s", why.Detail, why.Fix)
+	case p.config.Accel == KVM || why != nil:
 		return why, nil
 	}
-	boots, err := p.kvmVerdict(ctx, kvmDeadline, afresh)
-	if boots || err != nil {
-		return nil, err
-	}
-	return &machine.Check{Name: "KVM", Detail: "/dev/kvm opens, but did not boot a guest", Fix: enableKVM}, nil
+	return p.tryKVM(ctx, trialSilence, afresh)
 }
 
 // kvmObstacle returns what rules KVM out without a boot, if anything does.
@@ -55,53 +66,60 @@ func kvmObstacle(cpu processor, device string) *machine.Check {
 	return nil
 }
 
-// kvmVerdict reports whether a small machine boots under KVM. The verdict is
-// cached until the host restarts, or QEMU, the kernel or the agent changes.
-func (p *plan) kvmVerdict(ctx context.Context, deadline time.Duration, afresh bool) (bool, error) {
-	probe := *p
-	probe.kvm, probe.hardware = true, smallest(p.hardware.Boot)
+// A failedTrial is a boot under KVM that hung or ended, with nothing else to blame.
+type failedTrial struct{ error }
+
+// tryKVM boots a small machine under KVM. Success is cached until the host restarts,
+// or QEMU, the kernel or the agent changes. Failure never is: the host may only be busy.
+func (p *plan) tryKVM(ctx context.Context, silence time.Duration, afresh bool) (*machine.Check, error) {
+	trial := *p
+	trial.kvm, trial.hardware = true, smallest(p.hardware.Boot)
+	err := trial.once(afresh, func() error { return trial.boots(ctx, silence) })
+	if failed, ok := errors.AsType[failedTrial](err); ok {
+		return &machine.Check{
+			Name:   "KVM",
+			Detail: "a trial of KVM failed, and the next command tries again (--accel kvm or tcg skips it): " + failed.Error(),
+			Fix:    "if the host was only busy: export CORDON_ACCEL=kvm; otherwise " + enableKVM,
+		}, nil
+	}
+	return nil, err
+}
+
+// once calls try, unless it has succeeded for this plan since the host started.
+func (p *plan) once(afresh bool, try func() error) error {
 	cache := p.config.Cache
 	if cache == nil {
-		return probe.boots(ctx, deadline)
+		return try()
 	}
 	hostBoot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
-		return false, err
-	}
-	key := probe.key(verdictVersion, string(hostBoot))
-	if afresh {
-		if err := cache.Remove(verdictKind, key); err != nil {
-			return false, err
-		}
-	}
-	verdict, _, err := cache.Bytes(verdictKind, key, func(w io.Writer) error {
-		boots, err := probe.boots(ctx, deadline)
-		if err == nil {
-			_, err = io.WriteString(w, map[bool]string{true: verdictBoots, false: verdictFails}[boots])
-		}
 		return err
-	})
-	return string(verdict) == verdictBoots, err
+	}
+	key := p.key(proofVersion, string(hostBoot))
+	if afresh {
+		if err := cache.Remove(proofKind, key); err != nil {
+			return err
+		}
+	}
+	_, _, err = cache.Bytes(proofKind, key, func(io.Writer) error { return try() })
+	return err
 }
 
-// boots reports whether the agent comes up in time. A refusal is an error, and no verdict.
-func (p *plan) boots(ctx context.Context, deadline time.Duration) (bool, error) {
-	limited, cancel := context.WithTimeout(ctx, deadline)
-	defer cancel()
-	m, err := p.bootBlank(limited)
+// boots returns nil if the agent comes up.
+func (p *plan) boots(ctx context.Context, silence time.Duration) error {
+	m, err := p.bootBlank(ctx, silence)
 	switch {
 	case err == nil:
-		return true, m.Destroy()
+		return m.Destroy()
 	case ctx.Err() != nil:
-		return false, ctx.Err()
-	case errors.Is(err, fault.ErrRefused) && limited.Err() == nil:
-		return false, fmt.Errorf("trying KVM: %w", err)
+		return ctx.Err()
+	case errors.Is(err, fault.ErrRefused):
+		return fmt.Errorf("trying KVM: %w", err)
 	}
-	// It is no verdict on KVM either if the jail is at fault.
 	if check := checkJail(ctx, p.bwrap, p.qemu); !check.OK {
-		return false, fmt.Errorf("%s: %s", check.Detail, check.Fix)
+		return fmt.Errorf("%s: %s", check.Detail, check.Fix)
 	}
-	return false, nil
+	return failedTrial{err}
 }
 
 func smallest(boot machine.Boot) machine.Hardware {

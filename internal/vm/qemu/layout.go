@@ -20,7 +20,7 @@ const (
 )
 
 // kernelOptions make a panic or a reboot end QEMU, and skip slow work at boot.
-const kernelOptions = "quiet panic=-1 oops=panic reboot=t tsc=reliable no_timer_check cryptomgr.notests " +
+const kernelOptions = "panic=-1 oops=panic reboot=t tsc=reliable no_timer_check cryptomgr.notests " +
 	"initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_kprobe_trace"
 
 // An emulator translates all the code that a restored guest runs, afresh each
@@ -39,8 +39,8 @@ type layout struct {
 	files []*os.File // from descriptor 3 on; closed once passed
 	want  seal.QEMUPlan
 
-	monitor, stream *os.File // the host's ends
-	err             error    // the first failure in laying out
+	monitor, stream, console *os.File // the host's ends
+	err                      error    // the first failure in laying out
 }
 
 // board returns the options that fix what a guest sees, and so what a template fits.
@@ -50,7 +50,8 @@ func (p *plan) board() []string {
 		accel, cpu = "kvm", "host,vmx=off,svm=off"
 	}
 	options := []string{
-		"-machine", "microvm,pic=off,pit=off,rtc=on,isa-serial=off,pcie=off,usb=off", "-accel", accel, "-cpu", cpu,
+		// The default firmware, SeaBIOS, keeps its tables where QEMU puts the initramfs.
+		"-machine", "microvm,pic=off,pit=off,rtc=on,isa-serial=off,pcie=off,usb=off,firmware=qboot.rom", "-accel", accel, "-cpu", cpu,
 		"-smp", fmt.Sprint(p.hardware.CPUs), "-m", fmt.Sprintf("%dM", p.hardware.Memory/mebibyte),
 	}
 	for _, d := range p.hardware.Slots() {
@@ -67,7 +68,16 @@ func (p *plan) board() []string {
 	return options
 }
 
-func (p *plan) layOut(disks []machine.Disk, cold bool) (*layout, error) {
+// A start is how a machine gets to its waiting agent.
+type start int
+
+const (
+	fromTemplate start = iota
+	cold
+	coldWithConsole // only with blank disks
+)
+
+func (p *plan) layOut(disks []machine.Disk, how start) (*layout, error) {
 	l := &layout{want: p.expected()}
 	l.want.HostNamespaces, l.want.HostFilters, l.err = hostConfinement()
 	l.jail, l.want.Mounts = p.qemu.jail(p.kvm)
@@ -75,18 +85,23 @@ func (p *plan) layOut(disks []machine.Disk, cold bool) (*layout, error) {
 	l.argv = append([]string{p.qemu.path, "-S", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-sandbox", seal.QEMUSandbox}, p.board()...)
 
 	l.monitor = l.channel("monitor")
-	l.argv = append(l.argv, "-mon", "monitor,mode=control")
+	l.argv = append(l.argv, "-qmp", "chardev:monitor")
 	if p.hardware.Stream {
 		l.stream = l.channel("stream")
 	}
 	for _, d := range disks {
 		l.disk(d)
 	}
-	if cold {
+	if how != fromTemplate {
 		kernel, _ := l.reopen(p.hardware.Boot.Kernel.File, os.O_RDONLY)
 		agent, _ := l.reopen(p.hardware.Boot.Initramfs.File, os.O_RDONLY)
 		l.jail = append(l.jail, "--file", kernel, kernelPath, "--file", agent, agentPath)
-		options := kernelOptions
+		options := "quiet " + kernelOptions
+		if how == coldWithConsole {
+			options = consoleOptions + " " + kernelOptions
+			l.console, l.want.Console = l.channel("console"), true
+			l.argv = append(l.argv, "-device", consoleDevice)
+		}
 		if !p.kvm {
 			options += fmt.Sprint(" ", emulatedOptions, " tsc_early_khz=", tscKHz())
 		}
@@ -97,7 +112,7 @@ func (p *plan) layOut(disks []machine.Disk, cold bool) (*layout, error) {
 	l.jail = append(l.jail, "--remount-ro", "/")
 	l.want.Argv = l.argv
 	if l.err != nil {
-		closeAll(append(l.files, l.monitor, l.stream)...)
+		closeAll(append(l.files, l.monitor, l.stream, l.console)...)
 		return nil, fmt.Errorf("preparing the VM: %w", l.err)
 	}
 	return l, nil

@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"sync"
 
+	"example.com/cordon/internal/distro"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/vm/machine"
@@ -23,6 +24,9 @@ const mebibyte = 1 << 20
 type Backend struct {
 	config    Config
 	emulation sync.Once // the notice
+
+	mu    sync.Mutex
+	noKVM *machine.Check // why this backend emulates, once it has decided to
 }
 
 // A plan is all that was decided about the machines of one Hardware.
@@ -43,7 +47,7 @@ func (b *Backend) Plan(ctx context.Context, hardware machine.Hardware) (machine.
 	if err != nil {
 		return nil, err
 	}
-	noKVM, err := p.whyNoKVM(ctx, false)
+	noKVM, err := b.whyNoKVM(ctx, p)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +76,10 @@ func (b *Backend) draft(hw machine.Hardware) (p *plan, err error) {
 	if p.qemu, err = findQEMU(b.config); errors.Is(err, fault.ErrRefused) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("VMs need QEMU (%s): %w", installQEMU, err)
+		return nil, fmt.Errorf("VMs need QEMU (%s): %w", distro.Install(distro.QEMU), err)
 	}
 	if p.bwrap, err = exec.LookPath("bwrap"); err != nil {
-		return nil, fmt.Errorf("VMs need bubblewrap (%s): %w", installBwrap, err)
+		return nil, fmt.Errorf("VMs need bubblewrap (%s): %w", distro.Install(distro.Bubblewrap), err)
 	}
 	p.cpu, err = hostProcessor()
 	return p, err
@@ -96,20 +100,19 @@ func (p *plan) Create(ctx context.Context, _ string, disks []machine.Disk) (mach
 	if err := p.hardware.CheckDisks(disks); err != nil {
 		return nil, err
 	}
-	m, err := p.create(ctx, disks, p.template)
+	how := fromTemplate
+	if p.template == nil {
+		how = cold
+	}
+	l, err := p.layOut(disks, how)
+	if err != nil {
+		return nil, err
+	}
+	m, err := l.launch(ctx, p.template)
 	if err != nil {
 		return nil, err
 	}
 	return m, nil
-}
-
-// create makes a stopped machine: from a template, or if that is nil, to boot cold.
-func (p *plan) create(ctx context.Context, disks []machine.Disk, from *template) (*vm, error) {
-	l, err := p.layOut(disks, from == nil)
-	if err != nil {
-		return nil, err
-	}
-	return l.launch(ctx, from)
 }
 
 func (p *plan) Close() error { return p.template.close() }

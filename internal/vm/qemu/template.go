@@ -4,30 +4,22 @@ package qemu
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/vm/machine"
 )
 
 const (
 	templateKind    = "templates"
 	templateVersion = 1
-
-	// blankSize is what a restored guest believes of each disk, so no real one may be larger.
-	blankSize = 16 << 40
 )
-
-var errGuestEnded = errors.New("the guest ended while it booted: give it more memory, or check its kernel")
 
 // A template is the saved state of a machine whose agent is waiting for a job.
 // It has seen only blank disks, so it holds nothing of any run.
@@ -94,88 +86,13 @@ func (t *template) close() error {
 	return t.entry.File.Close()
 }
 
-// bootBlank boots a machine with blank disks, through the gate like any other,
-// and returns once its agent is waiting for a job.
-func (p *plan) bootBlank(ctx context.Context) (*vm, error) {
-	if _, err := p.qemu.version(ctx); err != nil {
-		return nil, err
-	}
-	disks := p.hardware.Slots()
-	for i := range disks {
-		fd, err := unix.MemfdCreate("blank", unix.MFD_CLOEXEC)
-		if err != nil {
-			return nil, fmt.Errorf("making a blank disk: %w", err)
-		}
-		f := os.NewFile(uintptr(fd), "blank disk")
-		defer f.Close()
-		if err := f.Truncate(blankSize); err != nil {
-			return nil, err
-		}
-		disks[i].File = machine.File{File: f, Digest: digest.Of(nil)} // it is one hole, with no data
-	}
-	m, err := p.create(ctx, disks, nil)
-	if err != nil {
-		return nil, err
-	}
-	certificate, err := m.Measure(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err = m.Start(ctx, certificate); err == nil {
-		err = m.awaitAgent(ctx)
-	}
-	if err != nil {
-		return nil, m.abandon(err)
-	}
-	return m, nil
-}
-
-// awaitAgent returns once the job disk, and no other, has been read again and
-// again. Firmware and the kernel read each disk only a few times.
-func (m *vm) awaitAgent(ctx context.Context) error {
-	var lastJob, lastOthers int64
-	for rises := 0; rises < 8; {
-		time.Sleep(10 * time.Millisecond)
-		result, err := m.monitor.run(ctx, nil, command{Execute: "query-blockstats"})
-		if errors.Is(err, errMonitorClosed) && m.Wait(ctx) == nil {
-			return errGuestEnded
-		} else if err != nil {
-			return err
-		}
-		var disks []struct {
-			Qdev  string
-			Stats struct {
-				Reads int64 `json:"rd_operations"`
-			}
-		}
-		if err := json.Unmarshal(result, &disks); err != nil {
-			return err
-		}
-		var job, others int64
-		for _, d := range disks {
-			if d.Qdev == machine.Job {
-				job = d.Stats.Reads
-			} else {
-				others += d.Stats.Reads
-			}
-		}
-		if others != lastOthers {
-			rises = 0
-		} else if job > lastJob {
-			rises++
-		}
-		lastJob, lastOthers = job, others
-	}
-	return nil
-}
-
 func (p *plan) saveTemplate(ctx context.Context, w io.Writer) error {
-	ctx, cancel := patiently(ctx)
-	defer cancel()
-	m, err := p.bootBlank(ctx)
+	m, err := p.bootBlank(ctx, patience)
 	if err != nil {
 		return err
 	}
+	ctx, cancel := patiently(ctx)
+	defer cancel()
 	ours, theirs, err := os.Pipe()
 	if err != nil {
 		return m.abandon(err)

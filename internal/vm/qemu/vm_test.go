@@ -196,7 +196,7 @@ func hostChild(t *testing.T, stage string) int {
 	}
 	p := must(New(Config{}).draft(smallest(machine.Boot{Kernel: open("kernel"), Initramfs: open("agent")})))(t)
 	if stage == "running" {
-		return must(p.bootBlank(bounded(t)))(t).process.pid
+		return must(p.bootBlank(bounded(t), generous))(t).process.pid
 	}
 	// Bubblewrap blocks on a pipe that it holds both ends of.
 	r, w, err := os.Pipe()

@@ -1,0 +1,16 @@
+//go:build linux && full
+
+package hosts
+
+import "testing"
+
+func TestFullDebian13(t *testing.T) { check(t, debianRoot(t, "trixie")) }
+
+func TestHostSid(t *testing.T) { check(t, debianRoot(t, "sid")) }
+
+// Whether firmware and initramfs collide depends on the machine's size.
+func TestHostSizes(t *testing.T) {
+	for _, suite := range []string{"bookworm", "trixie", "sid"} {
+		t.Run(suite, func(t *testing.T) { enter(t, debianRoot(t, suite), newHome(t), "sh sizes.sh") })
+	}
+}

@@ -7,7 +7,7 @@ require (
 	github.com/Microsoft/hcsshim v0.15.0
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/bmatcuk/doublestar/v4 v4.10.7
-	github.com/bytecodealliance/wasmtime-go/v44 v44.0.0
+	github.com/bytecodealliance/wasmtime-go/v48 v48.0.0
 	github.com/creack/pty v1.1.24
 	github.com/diskfs/go-diskfs v1.9.4
 	github.com/dustin/go-humanize v1.1.0

@@ -20,7 +20,7 @@ func BenchmarkWarmComponent(b *testing.B) {
 
 // bareCall starts testdata/bare.c, linked to the Wasmtime that Cordon uses, and returns one call of it.
 func bareCall(b *testing.B) func() {
-	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}/build", "github.com/bytecodealliance/wasmtime-go/v44")
+	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}/build", "github.com/bytecodealliance/wasmtime-go/v48")
 	list.Dir = ".."
 	wasmtime, bare := output(b, list), filepath.Join(b.TempDir(), "bare")
 	platform := map[string]string{"amd64": "linux-x86_64", "arm64": "linux-aarch64"}[runtime.GOARCH]

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/bytecodealliance/wasmtime-go/v44"
+	"github.com/bytecodealliance/wasmtime-go/v48"
 
 	"example.com/cordon/internal/wasm/wire"
 )
@@ -15,11 +15,18 @@ import (
 func newEngine() *wasmtime.Engine {
 	cfg := wasmtime.NewConfig()
 	cfg.SetEpochInterruption(true)
+	cfg.SetNativeUnwindInfo(false) // only native debuggers use it, and it is slow to register
+
 	cfg.SetWasmMultiMemory(false)
 	cfg.SetWasmMemory64(false)
 	cfg.SetWasmThreads(false)
 	cfg.SetGCSupport(false)
-	cfg.SetNativeUnwindInfo(false) // only native debuggers use it, and it is slow to register
+	cfg.SetWasmGC(false)
+	cfg.SetWasmFunctionReferences(false)
+	cfg.SetWasmExceptions(false)
+	cfg.SetWasmTailCall(false)
+	cfg.SetWasmRelaxedSIMD(false)
+	cfg.SetWasmSIMD(false) // signature relies on it: Wasmtime aborts when asked the kind of a v128
 	return wasmtime.NewEngineWithConfig(cfg)
 }
 
@@ -38,7 +45,7 @@ func compile(engine *wasmtime.Engine, binary []byte) ([]byte, error) {
 	if wire.IsComponent(binary) {
 		return compileComponent(binary)
 	}
-	module, err := wasmtime.NewModule(engine, binary)
+	module, err := wasmtime.NewModule(engine, joinSegments(binary))
 	if err != nil {
 		return nil, failf(wire.Invalid, "not a valid WebAssembly module: %s", strings.Join(strings.Fields(err.Error()), " "))
 	}

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bytecodealliance/wasmtime-go/v44"
+	"github.com/bytecodealliance/wasmtime-go/v48"
 
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/wasm/wire"

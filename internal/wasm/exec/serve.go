@@ -8,7 +8,7 @@ import (
 	"io"
 	"runtime"
 
-	"github.com/bytecodealliance/wasmtime-go/v44"
+	"github.com/bytecodealliance/wasmtime-go/v48"
 
 	"example.com/cordon/internal/wasm/wire"
 )

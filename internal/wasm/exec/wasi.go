@@ -8,7 +8,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/bytecodealliance/wasmtime-go/v44"
+	"github.com/bytecodealliance/wasmtime-go/v48"
 
 	"example.com/cordon/internal/wasm/wire"
 )

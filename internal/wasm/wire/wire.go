@@ -24,7 +24,7 @@ import (
 
 // Version changes with the protocol, Wasmtime or the engine's settings. It is
 // part of the key of cached native code.
-const Version = 3
+const Version = 4
 
 // Limits on what crosses the wire.
 const (

@@ -63,8 +63,8 @@
     (func (export "exit") (call $exit (i32.const 1)))
     (func (export "mistyped") (call $now))
     (func (export "not-utf8") (result i32) (call $slice (i32.const 32) (i32.const 6)))
-    (func (export "too-many") (result i32) (call $slice (i32.const 64) (i32.const 3355444)))
-    (func (export "most") (result i32) (call $slice (i32.const 64) (i32.const 3355443))))
+    (func (export "too-many") (result i32) (call $slice (i32.const 64) (i32.const 2796203)))
+    (func (export "most") (result i32) (call $slice (i32.const 64) (i32.const 2796202))))
   (core instance $i (instantiate $m (with "heap" (instance $heap)) (with "" (instance
     (export "block" (func $block)) (export "drop" (func $drop)) (export "now" (func $now))
     (export "timer" (func $timer)) (export "write" (func $write)) (export "stderr" (func $stderr))

@@ -13,9 +13,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 
-	_ "github.com/bytecodealliance/wasmtime-go/v44" // the library
+	_ "github.com/bytecodealliance/wasmtime-go/v48" // the library
 
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -37,19 +36,6 @@ var (
 	ErrHost   = errors.New("the host broke protocol")
 	ErrCapped = errors.New("the task passed a cap")
 )
-
-// engine has the settings that wire.Version stands for. Unlike a program's, it
-// allows several memories, which the code between composed components needs.
-var engine = sync.OnceValue(func() *C.wasm_engine_t {
-	cfg := C.wasm_config_new()
-	C.wasmtime_config_epoch_interruption_set(cfg, true)
-	C.wasmtime_config_wasm_memory64_set(cfg, false)
-	C.wasmtime_config_wasm_threads_set(cfg, false)
-	C.wasmtime_config_gc_support_set(cfg, false)
-	C.wasmtime_config_concurrency_support_set(cfg, false)
-	C.wasmtime_config_native_unwind_info_set(cfg, false)
-	return C.wasm_engine_new_with_config(cfg)
-})
 
 // Interrupt makes the running call trap. Any goroutine may call it.
 func Interrupt() { C.wasmtime_engine_increment_epoch(engine()) }
@@ -187,12 +173,14 @@ func (c *Component) explain(err error) error {
 		return c.stop
 	case strings.Contains(message, "exceeds memory limits"):
 		return fmt.Errorf("%w of %s to start", ErrMemory, text.Size(c.limit))
+	case strings.Contains(message, "out of memory (failed to allocate"): // Wasmtime met the limit on the whole process
+		return fmt.Errorf("%w of %s", ErrMemory, text.Size(c.limit))
 	case strings.Contains(message, "memory count too high"):
 		return fmt.Errorf("%w: it has more than %d memories", ErrCapped, maxMemories)
 	case strings.Contains(message, "count too high"), strings.Contains(message, "exceeds table limits"):
 		return fmt.Errorf("%w: %w", ErrCapped, err)
 	case strings.Contains(message, "too much data is being copied"):
-		return fmt.Errorf("%w: a value that it hands over may hold 3,355,443 list elements or 128 MiB of text; %s", ErrCapped, bulkAdvice)
+		return fmt.Errorf("%w: a value that it hands over may hold 2,796,202 list elements or 128 MiB of text; %s", ErrCapped, bulkAdvice)
 	}
 	return fmt.Errorf("the task trapped: %w", err)
 }

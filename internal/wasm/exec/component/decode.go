@@ -16,7 +16,7 @@ import (
 )
 
 // maxArgumentValues caps the parts of one call's arguments. The C API spends
-// 72 bytes on each, even on one byte of a list<u8>.
+// 80 bytes on each, even on one byte of a list<u8>.
 const maxArgumentValues = 2 << 20
 
 const bulkAdvice = "each byte of a list<u8> counts, so pass bulk data as a string, or to a program task, or as a file"

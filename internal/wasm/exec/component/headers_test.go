@@ -26,7 +26,7 @@ func TestHeaders(t *testing.T) {
 		return out
 	}
 	cc := strings.Fields(must(run("", "go", "env", "CC")))
-	module := must(run("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/bytecodealliance/wasmtime-go/v44"))
+	module := must(run("", "go", "list", "-m", "-f", "{{.Dir}}", "github.com/bytecodealliance/wasmtime-go/v48"))
 	compile := func(source string) (string, error) {
 		return run(source, cc[0], append(cc[1:], "-Werror", "-O1", "-I.", "-I"+filepath.Join(module, "build", "include"), "-S", "-o", "-", "-x", "c", "-")...)
 	}

@@ -16,7 +16,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "cordon-guest runs only as the init process of a VM: use cordon run")
 		os.Exit(2)
 	}
-	// If init exits the kernel panics, which the host reports.
+	// Run returns only if it cannot turn the machine off. The kernel then panics, which the host reports.
 	fmt.Fprintln(os.Stderr, "cordon-guest:", guest.Run())
 	os.Exit(1)
 }

@@ -34,7 +34,7 @@ exec /busybox switch_root /debian /usr/bin/%s sh -c 'cd && sh first-day.sh && ec
 func TestHostKVM(t *testing.T) {
 	root, home, work := debianRoot(t, "trixie"), newHome(t), t.TempDir()
 	// The outer machine has no network, so Cordon fetches its kernel beforehand.
-	enter(t, root, home, "cordon run -- true && cp -r /opt bin")
+	enter(t, root, home, "cordon run -- true")
 	disk := func(folder string) func(string) {
 		return func(path string) { run(t, "mke2fs", "-q", "-t", "ext4", "-d", folder, path, "8G") }
 	}

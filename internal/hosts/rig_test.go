@@ -73,11 +73,12 @@ func debianRoot(t *testing.T, suite string) string {
 	})
 }
 
-// newHome returns a folder that any user can fill, with the scripts of testdata.
+// newHome returns a folder that any user can fill, with the scripts of testdata, and Cordon in bin.
 func newHome(t *testing.T) string {
 	t.Helper()
 	home := t.TempDir()
 	ok(t, os.CopyFS(home, os.DirFS("testdata")))
+	ok(t, os.CopyFS(home+"/bin", os.DirFS(testbin.Bin(t))))
 	ok(t, os.Chmod(home, 0o777))
 	return home
 }
@@ -87,9 +88,9 @@ func enter(t *testing.T, root, home, script string, options ...string) {
 	t.Helper()
 	argv := slices.Concat([]string{
 		"bwrap", "--die-with-parent", "--unshare-pid", "--ro-bind", root, "/", "--dev", "/dev", "--proc", "/proc",
-		"--perms", "1777", "--tmpfs", "/tmp", "--bind", home, "/home", "--chdir", "/home", "--ro-bind", testbin.Bin(t), "/opt",
+		"--perms", "1777", "--tmpfs", "/tmp", "--bind", home, "/home", "--chdir", "/home",
 		"--ro-bind", "/etc/resolv.conf", "/etc/resolv.conf", "--ro-bind", "/etc/hosts", "/etc/hosts",
-		"--clearenv", "--setenv", "HOME", "/home", "--setenv", "PATH", "/opt:/usr/bin",
+		"--clearenv", "--setenv", "HOME", "/home", "--setenv", "PATH", "/home/bin:/usr/bin",
 	}, options)
 	if os.Getuid() == 0 {
 		argv = append(argv, nobody...)

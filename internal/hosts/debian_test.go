@@ -14,3 +14,11 @@ func TestHostSizes(t *testing.T) {
 		t.Run(suite, func(t *testing.T) { enter(t, debianRoot(t, suite), newHome(t), "sh sizes.sh") })
 	}
 }
+
+// A host that is upgraded keeps its cache, and so runs the old kernel on the new QEMU.
+func TestHostUpgraded(t *testing.T) {
+	home := newHome(t)
+	for _, suite := range []string{"bookworm", "sid"} {
+		enter(t, debianRoot(t, suite), home, "cordon run -- uname -r | grep '^6\\.1\\.'")
+	}
+}

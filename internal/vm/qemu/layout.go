@@ -26,7 +26,7 @@ const kernelOptions = "panic=-1 oops=panic reboot=t tsc=reliable no_timer_check 
 // An emulator translates all the code that a restored guest runs, afresh each
 // time, so these keep it off paths that do nothing for one command.
 const (
-	emulatedCPU     = "max,svm=off,la57=off,erms=off,smap=off"
+	emulatedCPU     = "max,svm=off,la57=off,erms=off,fsrm=off,smap=off" // Linux 6.1 crashes on fsrm without erms
 	emulatedOptions = "mitigations=off lsm=landlock,lockdown,yama audit=0 psi=0 noautogroup nowatchdog " +
 		"transparent_hugepage=madvise sysctl.vm.compaction_proactiveness=0 sysctl.vm.stat_interval=60 GODEBUG=asyncpreemptoff=1"
 )

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -83,6 +84,11 @@ func complain(err error) {
 		for _, part := range joined.Unwrap() {
 			complain(part)
 		}
+		return
+	}
+	excerpt, _ := errors.AsType[fault.Excerpt](err)
+	if before, after, found := strings.Cut(err.Error(), excerpt.Error()); excerpt != nil && found {
+		fmt.Fprintln(os.Stderr, "cordon:", text.Escape(before)+excerpt.Error()+text.Escape(after))
 		return
 	}
 	say("cordon: %v", err)

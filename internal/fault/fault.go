@@ -5,6 +5,7 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The classes of error. Test for them with errors.Is. An error in none of
@@ -37,6 +38,11 @@ func Invalid(format string, args ...any) error {
 func Refused(format string, args ...any) error {
 	return classed{fmt.Errorf(format, args...), ErrRefused}
 }
+
+// An Excerpt is lines of another program's output that explain an error. They are safe to display.
+type Excerpt []string
+
+func (e Excerpt) Error() string { return "\n    " + strings.Join(e, "\n    ") }
 
 // A Cause says why a step failed, in a word that the host chose.
 type Cause string

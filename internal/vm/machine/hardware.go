@@ -12,11 +12,11 @@ import (
 const (
 	minMemory = 128 << 20
 	maxMemory = 1 << 40
-	maxCPUs   = 255
+	maxCPUs   = 64
 )
 
-// MaxDataDisks is what QEMU's microvm has room for: of its 24 sockets, the
-// stream and five disks take the rest.
+// MaxDataDisks is what QEMU's microvm has room for: of its 23 working sockets,
+// five disks take the rest, and the stream one of these.
 const MaxDataDisks = 18
 
 // Check refuses hardware that no backend may plan.

@@ -7,9 +7,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
 )
 
@@ -27,7 +27,7 @@ const (
 // A console keeps the last lines that a booting guest wrote.
 type console struct {
 	done  chan struct{} // closed once QEMU has closed its end
-	lines []string      // read after done
+	lines fault.Excerpt // read after done
 }
 
 // watchConsole reads r to its end. The context that it returns ends if the guest
@@ -42,7 +42,7 @@ func watchConsole(ctx context.Context, r io.ReadCloser, silence time.Duration) (
 		defer r.Close()
 		for lines := bufio.NewScanner(r); lines.Scan(); {
 			hung.Reset(silence)
-			c.lines = append(c.lines[max(0, len(c.lines)+1-consoleLines):], fmt.Sprintf("%.200s", lines.Text()))
+			c.lines = append(c.lines[max(0, len(c.lines)+1-consoleLines):], text.Escape(fmt.Sprintf("%.200s", lines.Text())))
 		}
 	}()
 	return c, ctx, func() { hung.Stop(); stop() }
@@ -54,9 +54,5 @@ func (c *console) explain(failure error) error {
 	if len(c.lines) == 0 {
 		return fmt.Errorf("%w; its kernel wrote nothing to the console", failure)
 	}
-	var end strings.Builder
-	for _, line := range c.lines {
-		end.WriteString("\n    " + text.Escape(line))
-	}
-	return fmt.Errorf("%w; its console ends with:%s", failure, end.String())
+	return fmt.Errorf("%w; its console ends with:%w", failure, c.lines)
 }

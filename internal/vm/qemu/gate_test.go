@@ -215,6 +215,9 @@ func TestGatePasses(t *testing.T) {
 
 	hw := hardware(t, true)
 	hw.CPUs, hw.DataDisks, hw.Memory = 3, machine.MaxDataDisks, 300*mebibyte+1
+	_, err := New(Config{}).draft(hw)
+	mentions(t, err, "up to 17 data disks, not 18")
+	hw.DataDisks--
 	p = must(New(Config{Pin: must(hashFile(p.qemu.path))(t)}).draft(hw))(t)
 	must(created(t, p, blankDisks(t, p)).Measure(bounded(t)))(t)
 }

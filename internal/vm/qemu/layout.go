@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -48,6 +49,9 @@ func (p *plan) board() []string {
 	accel, cpu := "tcg", emulatedCPU
 	if p.kvm {
 		accel, cpu = "kvm", "host,vmx=off,svm=off"
+	} else if p.hardware.CPUs > 4*runtime.NumCPU() {
+		// With a thread each, they would spend the host's time spinning on each other's locks.
+		accel = "tcg,thread=single"
 	}
 	options := []string{
 		// The default firmware, SeaBIOS, keeps its tables where QEMU puts the initramfs.

@@ -71,6 +71,9 @@ func (b *Backend) draft(hw machine.Hardware) (p *plan, err error) {
 	if err := hw.Check(); err != nil {
 		return nil, err
 	}
+	if most := machine.MaxDataDisks - 1; hw.Stream && hw.DataDisks > most { // a device in the 24th socket gets no interrupts
+		return nil, fault.Invalid("a VM at tier 0 or 1 takes up to %d data disks, not %d: merge some", most, hw.DataDisks)
+	}
 	hw.Memory = (hw.Memory + mebibyte - 1) / mebibyte * mebibyte
 	p = &plan{config: b.config, hardware: hw}
 	if p.qemu, err = findQEMU(b.config); errors.Is(err, fault.ErrRefused) {

@@ -1,0 +1,83 @@
+package app
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/value"
+	"example.com/cordon/internal/vm/image"
+	"example.com/cordon/internal/worktree"
+)
+
+// prepare copies the work folder, and makes room for what will come back.
+func (cmd *command) prepare(ctx context.Context, c *call) error {
+	if cmd.Work == "" && cmd.SaveImage == "" {
+		return nil
+	}
+	dir, err := c.folder()
+	if err != nil {
+		return err
+	}
+	if cmd.SaveImage != "" {
+		if err := image.CheckName(cmd.SaveImage); err != nil {
+			return err
+		}
+		if cmd.root, err = os.Create(filepath.Join(dir, "root.tar")); err != nil {
+			return err
+		}
+	}
+	if cmd.Work != "" {
+		if cmd.workOut, err = c.folder(); err != nil {
+			return err
+		}
+		// Or the guest could be given a folder that is half applied.
+		if err := c.app.Changes().Recover(c.log.notice); err != nil {
+			c.log.notice("warning: %v", err)
+		}
+		cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work"))
+	}
+	return err
+}
+
+// collect keeps the command's changes, its output and its root. One of them
+// failing does not lose the others.
+func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
+	if cmd.stage != nil {
+		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
+		if err = c.rescue(problem, cmd.workOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
+			c.log.notice("%v", summary)
+			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
+		}
+	}
+	if cmd.job.OutDir != "" {
+		handle, _ := json.Marshal(bulk.Made(cmd.job.OutDir))
+		_, problem := out.Deliver(ctx, dirType, value.Value(handle))
+		err = errors.Join(err, c.rescue(problem, cmd.job.OutDir, "-out", "the files"))
+	}
+	if cmd.root != nil && succeeded {
+		err = errors.Join(err, cmd.saveImage(ctx, c))
+	} else if cmd.root != nil {
+		c.log.notice("the image %s was not saved, because the command did not succeed", cmd.SaveImage)
+	}
+	return err
+}
+
+func (cmd *command) saveImage(ctx context.Context, c *call) error {
+	var settings image.Settings // those of the image that it started from, and never -e
+	for _, root := range c.disks.roots {
+		settings = root.Config
+	}
+	if _, err := cmd.root.Seek(0, io.SeekStart); err != nil {
+		return err
+	}
+	saved, err := c.app.images().ImportTar(ctx, cmd.SaveImage, cmd.root, settings)
+	if err == nil {
+		c.log.notice("saved the image %s (%s)", cmd.SaveImage, saved.Short())
+	}
+	return err
+}

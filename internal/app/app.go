@@ -31,6 +31,7 @@ type App struct {
 	cache *store.Cache
 	trust *trust.Store
 	log   *logger
+	quiet bool // whether routine notices are left out
 
 	hyperV *hyperv.Host // nil, except on Windows
 }
@@ -51,6 +52,21 @@ func (a *App) WithLog(w io.Writer) *App {
 	other := *a
 	other.log = &logger{w: w}
 	return &other
+}
+
+// Quiet returns an App that logs only what may need the user's attention.
+func (a *App) Quiet() *App {
+	other := *a
+	other.quiet = true
+	return &other
+}
+
+// routine returns the notice function, on log, for progress and advice.
+func (a *App) routine(log *logger) func(format string, args ...any) {
+	if a.quiet {
+		return func(string, ...any) {}
+	}
+	return log.notice
 }
 
 // program finds one of Cordon's own programs.

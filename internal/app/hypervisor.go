@@ -78,7 +78,7 @@ func (h *hypervisor) newBackend() (backend, error) {
 		}
 		return h.app.hyperVBackend(), nil
 	}
-	cfg := qemu.Config{Cache: h.app.cache, Accel: accel, Notice: h.app.log.notice}
+	cfg := qemu.Config{Cache: h.app.cache, Accel: accel, Notice: h.app.routine(h.app.log)}
 	if pin != "" {
 		var err error
 		if cfg.Pin, err = digest.Parse(pin); err != nil {

@@ -52,7 +52,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	d.outSize = (min(job.MaxOutput+d.rootRoom, maxOutput) + framing) &^ (wire.Block - 1)
 	order := wire.Job{
 		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "", OutSize: d.outSize,
-		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 2*time.Second),
+		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 10*time.Second),
 		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil, Sinkhole: job.Sinkhole,
 		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
 	}

@@ -62,6 +62,10 @@ type Job struct {
 	// Linger is how long the guest has, once the context ends, to stop the
 	// command and write its output. It can be asked to only over the stream.
 	Linger time.Duration
+	// StopSignal is the name or number of the signal that asks the command to
+	// stop. Without one, every process gets SIGTERM.
+	StopSignal string
+
 	Notice func(format string, args ...any) // may be nil
 }
 

@@ -93,7 +93,7 @@ func (s *saver) entry(name string) error {
 	switch {
 	case name == "in" || name == "task" || name == "out" || name == "lost+found" || name == "work" && s.job.Work:
 		return nil
-	case name == "etc/hosts" || name == "etc/hostname" || s.planted[name] != nil && s.untouched(name):
+	case name == "etc/hosts" || name == "etc/hostname" || name == "etc/resolv.conf" || name == "etc/mtab" || s.planted[name] != nil && s.untouched(name):
 		if from = s.image + name; !exists(from) {
 			return nil
 		}

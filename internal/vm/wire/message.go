@@ -20,7 +20,8 @@ const (
 	Stdout Kind = 'o' // from the guest: what the command wrote
 	Stderr Kind = 'e' // likewise
 	Exit   Kind = 'x' // from the guest: a Status
-	Stop   Kind = 's' // from the host: end the command, and write its output
+	Stop   Kind = 's' // from the host: end the command, by the signal named if any, and write its output
+	Close  Kind = 'c' // from the host: nobody reads the output whose Kind is the body
 	Clock  Kind = 't' // from the host, before the command starts: the time
 	Resize Kind = 'r' // from the host: the terminal's new Size
 )

@@ -73,8 +73,8 @@ func releaseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "release [RUN] [NAME...]",
 		Short: "List what a gate held and why, or release it by hand",
-		Long: `RUN is a run_id or an --out folder; the default is the latest run. Each NAME is
-copied to released-by-hand in that folder, and recorded.`,
+		Long: `RUN is a run_id, the start of one, an --out folder, or last, which is the default.
+Each NAME is copied to released-by-hand in that folder, and recorded.`,
 		Example: `  cordon release
   cordon release result 000002`,
 		RunE: action(func(_ context.Context, a *app.App, args []string) error {

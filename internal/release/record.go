@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/filename"
+	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/store"
 )
 
@@ -68,18 +70,34 @@ func (o *Folder) amend(home string, change func(*record)) error {
 	return save(recordPath(home, o.RunID), 0o600, r)
 }
 
-// Find opens the folder of a run, named by its id or its folder. "" is the latest.
+// resolve returns the id of the run that name stands for, or else name, as a folder.
+func resolve(home, name string) (string, error) {
+	if _, err := os.Stat((&Folder{Dir: name}).AuditPath()); err == nil && name != "" {
+		return name, nil
+	}
+	var ids []string
+	entries, _ := os.ReadDir(filepath.Join(home, "releases")) // sorted, and ids sort by time
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), ".json"); ok {
+			ids = append(ids, id)
+		}
+	}
+	if name != "" && name != runid.Last {
+		id, err := runid.Match(name, ids)
+		return cmp.Or(id, name), err
+	}
+	if ids == nil {
+		return "", fault.Invalid("no run has been behind the screen or quarantine yet")
+	}
+	return ids[len(ids)-1], nil
+}
+
+// Find opens the folder of a run, named by its id, the start of that, or its
+// folder. "" and "last" are the latest.
 func Find(home, run string) (*Folder, error) {
-	if run == "" {
-		entries, _ := os.ReadDir(filepath.Join(home, "releases")) // sorted, and ids sort by time
-		for _, entry := range entries {
-			if id, ok := strings.CutSuffix(entry.Name(), ".json"); ok {
-				run = id
-			}
-		}
-		if run == "" {
-			return nil, fault.Invalid("no run has been behind the screen or quarantine yet")
-		}
+	run, err := resolve(home, run)
+	if err != nil {
+		return nil, err
 	}
 	r := record{Out: run}
 	if namePattern.MatchString(run) && filename.Host.Holds(run) {

@@ -36,6 +36,25 @@ func TestFind(t *testing.T) {
 	}
 }
 
+func TestFindByLastOrTheStartOfAnID(t *testing.T) {
+	home := t.TempDir()
+	first, last := recorded(t, home, "2026-a1"), recorded(t, home, "2026-b1")
+	t.Chdir(first.Dir) // which "" does not name
+	for run, want := range map[string]*Folder{"": last, "last": last, "2026-a": first} {
+		if o, err := Find(home, run); err != nil || o.RunID != want.RunID {
+			t.Errorf("%q: found %+v, %v", run, o, err)
+		}
+	}
+	_, err := Find(home, "2026")
+	fails(t, err, "ambiguous")
+
+	t.Chdir(t.TempDir())
+	must(0, os.Rename(first.Dir, "2026"))
+	if o, err := Find(home, "2026"); err != nil || o.RunID != first.RunID {
+		t.Errorf("a folder of that name: found %+v, %v", o, err)
+	}
+}
+
 func TestFindRefusesWhatCordonDidNotWrite(t *testing.T) {
 	const audit, record = "audit", "record"
 	for _, c := range []struct{ file, old, changed, want string }{

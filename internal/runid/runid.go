@@ -1,0 +1,28 @@
+// Package runid resolves the ways in which a user can name a run.
+package runid
+
+import (
+	"slices"
+	"strings"
+
+	"example.com/cordon/internal/fault"
+)
+
+// Last names the last run. Which that is depends on the command.
+const Last = "last"
+
+// Match returns the one of ids that is name or starts with it, or "" if none
+// does. It refuses a name that several start with.
+func Match(name string, ids []string) (string, error) {
+	if name == "" || slices.Contains(ids, name) {
+		return name, nil
+	}
+	found := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(id, name) })
+	slices.Sort(found)
+	if found = slices.Compact(found); len(found) > 1 {
+		const shown = 5
+		return "", fault.Invalid("%.40q is ambiguous: it starts the IDs of %d runs, such as %s; give more of the ID",
+			name, len(found), strings.Join(found[max(0, len(found)-shown):], ", "))
+	}
+	return strings.Join(found, ""), nil
+}

@@ -16,6 +16,7 @@ import (
 
 // prepare copies the work folder, and makes room for what will come back.
 func (cmd *command) prepare(ctx context.Context, c *call) error {
+	c.filter.Times = true // for make
 	if cmd.Work == "" && cmd.SaveImage == "" {
 		return nil
 	}
@@ -55,6 +56,7 @@ func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeede
 		}
 	}
 	if cmd.job.OutDir != "" {
+		out.Filter.Times = true
 		handle, _ := json.Marshal(bulk.Made(cmd.job.OutDir))
 		_, problem := out.Deliver(ctx, dirType, value.Value(handle))
 		err = errors.Join(err, c.rescue(problem, cmd.job.OutDir, "-out", "the files"))

@@ -100,7 +100,7 @@ func (s *vmSandbox) job(ctx context.Context, j job) (vm.Job, error) {
 	work := vm.Job{
 		Root: root.File, Filter: j.call.filter, Disk: s.Task.Disk, MaxOutput: s.Task.Limits.MaxOutput,
 		Command: s.Task.Command, Env: slices.Concat(root.Config.Env, j.gate.Env()), User: root.Config.User, Dir: root.Config.Dir,
-		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice, Sinkhole: s.Task.Tier == policy.Hostile,
+		Stdout: j.log, Stderr: j.log, Notice: j.call.log.notice, Sinkhole: s.Task.Tier == policy.Hostile, Salvage: s.typed != nil,
 	}
 	if len(s.Services) > 0 {
 		var services []policy.Service

@@ -113,6 +113,7 @@ func (d *delivery) place(ctx context.Context, dir, want string, e Entry, merge b
 		if err := d.stage(ctx, staged, e); err != nil {
 			return "", fmt.Errorf("%s: %w", path.Join(dir, want), err)
 		}
+		_ = d.root.Chtimes(staged, e.Time, e.Time) // the file matters more than its time, which if zero changes nothing
 	}
 	// Git obeys what is in such a folder, so none that exists is added to.
 	repository := filename.IsGit(want)

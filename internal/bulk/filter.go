@@ -24,6 +24,9 @@ type Filter struct {
 	Root string
 	// Closed refuses every file.
 	Closed bool
+	// Times keeps the time at which each file was modified. A contract's step must
+	// not learn those, which its exposure does not cover.
+	Times bool
 	// Notice, if set, is told what is left out, and why.
 	Notice func(format string, args ...any)
 }

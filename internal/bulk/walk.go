@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/text"
@@ -22,6 +23,8 @@ type Entry struct {
 	Mode fs.FileMode
 	Size int64  // of a file
 	Link string // the target of a link, which stays inside
+	// Time is when it was modified, or zero unless the Filter keeps times.
+	Time time.Time
 	// Open opens a file, during the visit.
 	Open func() (*os.File, error)
 }
@@ -36,7 +39,7 @@ func (f Filter) Walk(ctx context.Context, h Handle, visit func(Entry) error) err
 		return err
 	}
 	if info.Mode().IsRegular() {
-		return visit(Entry{Name: ".", Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return os.Open(h.Path()) }})
+		return visit(Entry{Name: ".", Mode: fileMode(info), Size: info.Size(), Time: f.timeOf(info), Open: func() (*os.File, error) { return os.Open(h.Path()) }})
 	}
 	root, err := os.OpenRoot(h.Path())
 	if err != nil {
@@ -127,11 +130,11 @@ func (w *walker) show(e Entry) error {
 	return w.visit(e)
 }
 
-func (w *walker) descend(dir *os.Root, name string, is standing) error {
+func (w *walker) descend(dir *os.Root, name string, info fs.FileInfo, is standing) error {
 	if is == secret {
 		w.withheld = append(w.withheld, name)
 		defer func() { w.withheld = w.withheld[:max(0, len(w.withheld)-1)] }()
-	} else if err := w.show(Entry{Name: name, Mode: fs.ModeDir | 0o755}); err != nil {
+	} else if err := w.show(Entry{Name: name, Mode: fs.ModeDir | 0o755, Time: w.timeOf(info)}); err != nil {
 		return err
 	}
 	sub, err := dir.OpenRoot(path.Base(name))
@@ -157,9 +160,9 @@ func (w *walker) entry(dir *os.Root, base, name string, within standing) error {
 	}
 	switch {
 	case info.Mode().IsRegular():
-		return w.show(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Open: func() (*os.File, error) { return dir.Open(base) }})
+		return w.show(Entry{Name: name, Mode: fileMode(info), Size: info.Size(), Time: w.timeOf(info), Open: func() (*os.File, error) { return dir.Open(base) }})
 	case info.IsDir():
-		if err := w.descend(dir, name, is); err != fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
+		if err := w.descend(dir, name, info, is); err != fs.SkipDir { //nolint:errorlint // as in fs.WalkDir
 			return err
 		}
 		return nil
@@ -175,7 +178,7 @@ func (w *walker) entry(dir *os.Root, base, name string, within standing) error {
 		w.left[leftLink] = append(w.left[leftLink], name)
 		return nil
 	}
-	return w.show(Entry{Name: name, Mode: fs.ModeSymlink | 0o777, Link: target})
+	return w.show(Entry{Name: name, Mode: fs.ModeSymlink | 0o777, Link: target, Time: w.timeOf(info)})
 }
 
 func (w *walker) report() {
@@ -197,6 +200,13 @@ func Some(names []string) string {
 		names = append(names[:most:most], fmt.Sprint(len(names)-most, " more"))
 	}
 	return text.List(names)
+}
+
+func (f Filter) timeOf(info fs.FileInfo) time.Time {
+	if !f.Times {
+		return time.Time{}
+	}
+	return info.ModTime()
 }
 
 func fileMode(info fs.FileInfo) fs.FileMode {

@@ -49,9 +49,8 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		// A tar can spend more on a small file than a disk does.
 		d.rootRoom = 2 * (image.Size() + max(job.Disk, 0))
 	}
-	d.outSize = (min(job.MaxOutput+d.rootRoom, maxOutput) + framing) &^ (wire.Block - 1)
 	order := wire.Job{
-		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "", OutSize: d.outSize,
+		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "",
 		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 10*time.Second),
 		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil, Sinkhole: job.Sinkhole,
 		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
@@ -96,6 +95,18 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if in.Digest, err = disk.PackInput(ctx, in.File, job.Filter, sources); err != nil {
 		return err
 	}
+	if job.Salvage && order.Changes { // a folder that is renamed takes none of the disk, and all comes back
+		packed, err := in.Stat()
+		if err != nil {
+			return err
+		}
+		job.MaxOutput = min(job.MaxOutput+packed.Size(), maxOutput)
+	}
+	if job.Salvage {
+		order.Salvage = job.MaxOutput
+	}
+	d.outSize = (min(job.MaxOutput+d.rootRoom, maxOutput) + framing) &^ (wire.Block - 1)
+	order.OutSize = d.outSize
 	if err := errors.Join(disk.FormatScratch(scratch.File, job.Disk), disk.Blank(d.out, d.outSize)); err != nil {
 		return err
 	}

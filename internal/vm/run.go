@@ -126,11 +126,11 @@ const maxAttempts = 2 << 20
 func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wire.Status, error) {
 	into := map[string]disk.Target{}
 	if r.OutDir != "" {
-		into[frame.Out] = disk.Target{Dir: r.OutDir}
+		into[frame.Out] = disk.Target{Dir: r.OutDir, Times: r.Salvage && r.stream}
 	}
 	var deleted bytes.Buffer
 	if r.WorkOut != "" {
-		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git}
+		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git, Times: r.Salvage && r.stream}
 		into[frame.Deleted] = disk.Target{Writer: &deleted, Limit: maxDeleted}
 	}
 	var attempts strings.Builder
@@ -178,6 +178,9 @@ func (r *run) conclude(status wire.Status) error {
 	}
 	if status.DiskFull {
 		r.Notice("%s", wire.DiskFull)
+	}
+	if r.Salvage && status.Unclaimed != "" {
+		r.Notice("warning: what the command left in /out was not kept (--out DIR keeps it): %s", text.Escape(status.Unclaimed))
 	}
 	r.result.Exit, r.result.Finished = int(status.Exit), true
 	r.result.OutOfMemory, r.result.DiskFull = status.OutOfMemory, status.DiskFull

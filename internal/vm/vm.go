@@ -35,6 +35,11 @@ type Job struct {
 	// MaxOutput caps the files in /out, the changes to /work and, where there is no stream, stdout
 	// and stderr together.
 	MaxOutput int64
+	// Salvage is for a command whose files go to its user, and to no other step. A
+	// file that is too large or unreadable is left out with a notice, where it would
+	// fail the run. With a stream, files keep their times, and a notice tells of
+	// any in /out if there is no OutDir.
+	Salvage bool
 
 	Command []string
 	Env     []string // K=V; the last of a name holds. PATH and HOME have defaults.

@@ -3,6 +3,7 @@ package disk
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
@@ -25,6 +27,7 @@ type Target struct {
 
 	Limit  int64  // if not 0, a limit of its own, in place of the shared one
 	Forbid string // a name that none of its paths may hold, in any case
+	Times  bool   // whether the guest may date its files
 }
 
 // Extract copies each section of an output disk of size bytes to its target.
@@ -39,13 +42,16 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 	used := map[string]int64{} // by section, or under "" for the shared limit
 	_, err := each(ctx, frame.NewReader(r, size), func(record frame.Record, _ io.Reader) error {
 		to := into[record.Section]
-		if record.Kind == frame.Chunk && to.Writer == nil || record.Kind != frame.Chunk && to.Dir == "" {
+		if record.Kind == frame.Chunk && to.Writer == nil || record.Kind != frame.Chunk && to.Dir == "" || record.Kind == frame.Time && !to.Times {
 			return fault.Crash.Errorf("the output disk has a section %.40q that was not asked for, or not in that form", record.Section)
 		}
 		for name := range strings.SplitSeq(record.Name, "/") {
 			if to.Forbid != "" && strings.EqualFold(name, to.Forbid) {
 				return fault.Crash.Errorf("the output disk has %.80q, and nothing named %s was asked for", record.Name, to.Forbid)
 			}
+		}
+		if record.Kind == frame.Time {
+			return nil
 		}
 		account, limit := "", limit
 		if to.Limit != 0 {
@@ -74,7 +80,7 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 		}
 		return nil
 	})
-	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, setIDs, renamed} {
+	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, noRoom, unreadable, tooMany, setIDs, renamed} {
 		if n := x.notes[what]; n != nil && notice != nil {
 			notice("%s: %s", what, n)
 		}
@@ -108,9 +114,18 @@ const (
 	barredLinks  = "left out of the output, links, which Windows allows only in Developer Mode"
 	specials     = "left out of the output, devices, pipes or sockets"
 	tooDeep      = "left out of the output, paths too deep or too long, in"
+	noRoom       = "warning: left out of the output, files too large for --disk once holes are filled and hard links are copies"
+	unreadable   = "warning: left out of the output, paths that could not be read"
+	tooMany      = "warning: left out of the output, which has too many files, all from this one on"
 	setIDs       = "delivered without their set-id bits"
 	renamed      = "renamed, because the name is taken or this system cannot hold it"
 )
+
+// noted words each kind of note that a disk can have.
+var noted = map[frame.Kind]string{
+	frame.Special: specials, frame.TooDeep: tooDeep, frame.SetID: setIDs,
+	frame.NoRoom: noRoom, frame.Unreadable: unreadable, frame.TooMany: tooMany,
+}
 
 // A note names the first few paths that something befell, and counts the rest.
 type note struct {
@@ -131,6 +146,14 @@ type extraction struct {
 	names  bulk.Namer
 	buffer []byte
 	notes  map[string]*note
+	last   placed // the record just before, if it was a file
+}
+
+// A placed file is at name in dir.
+type placed struct {
+	frame.Record
+	dir  *os.Root
+	name string
 }
 
 func (x *extraction) begin(section, dir string) error {
@@ -171,18 +194,25 @@ func (x *extraction) note(what, name string) {
 }
 
 func (x *extraction) record(r frame.Record, content io.Reader) error {
+	last := x.last
+	x.last = placed{}
+	if what := noted[r.Kind]; what != "" {
+		x.note(what, r.Name)
+		if r.Kind == frame.Unreadable && r.Section == last.Section && r.Name == last.Name {
+			return last.dir.Remove(last.name) // it is partly zeros
+		}
+		return nil
+	}
 	switch r.Kind {
 	case frame.Chunk:
 		_, err := io.CopyBuffer(struct{ io.Writer }{x.into[r.Section].Writer}, content, x.buffer)
 		return err
-	case frame.Special:
-		x.note(specials, r.Name)
-		return nil
-	case frame.TooDeep:
-		x.note(tooDeep, r.Name)
-		return nil
-	case frame.SetID:
-		x.note(setIDs, r.Name)
+	case frame.Time: // the Reader has proved that it follows a file
+		var nanoseconds int64
+		if err := binary.Read(content, le, &nanoseconds); err != nil {
+			return err
+		}
+		_ = last.dir.Chtimes(last.name, time.Time{}, time.Unix(0, nanoseconds)) // the file matters more than its time
 		return nil
 	}
 	// The Reader has proved that the entry's folder is the one open at this depth.
@@ -212,6 +242,9 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	}
 	if err == nil && name != want {
 		x.note(renamed, r.Name+" to "+name)
+	}
+	if r.Kind == frame.File || r.Kind == frame.Executable {
+		x.last = placed{r, dir, name}
 	}
 	if err != nil || r.Kind != frame.Folder {
 		return err

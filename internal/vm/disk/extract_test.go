@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/vm/disk/frame"
@@ -118,6 +119,46 @@ func TestWhatSurvivesTheWayOut(t *testing.T) {
 	}
 }
 
+func TestSalvageLeavesOutOnlyWhatItMust(t *testing.T) {
+	from := listing{"a": "1", "huge": strings.Repeat("x", 101), "refused": "2", "z": "3"}.make(t)
+	when := time.Unix(1e9, 5000)
+	must(t, os.Chtimes(from+"/z", when, when))
+	var disk bytes.Buffer
+	w := frame.NewWriter(&disk, 1<<20)
+	w.Salvage(frame.Salvage{Limit: 100, Times: true, Admit: func(info fs.FileInfo) bool { return info.Name() != "refused" }})
+	must(t, w.Failed(frame.Out, "0", w.Add(frame.Record{Kind: frame.File, Section: frame.Out, Name: "0", Size: 9}, strings.NewReader("short"))))
+	must(t, w.Tree(frame.Out, from))
+	must(t, w.Close(frame.End{}))
+
+	to := t.TempDir()
+	if _, _, err := extract(t.Context(), disk.Bytes(), map[string]Target{frame.Out: {Dir: to}}); !strings.Contains(fmt.Sprint(err), "not in that form") {
+		t.Fatalf("times that were not asked for: %v", err)
+	}
+	_, notices, err := extract(t.Context(), disk.Bytes(), map[string]Target{frame.Out: {Dir: to, Times: true}})
+	if got := list(t, to); err != nil || !maps.Equal(got, listing{"a": "1", "z": "3"}) || notices != noRoom+": huge and refused\n"+unreadable+": 0\n" {
+		t.Errorf("got %q, %s, %v", got, notices, err)
+	}
+	if info, err := os.Stat(to + "/z"); err != nil || !info.ModTime().Equal(when) {
+		t.Errorf("got %v, %v", info, err)
+	}
+}
+
+func TestSalvageStopsAtTooManyEntries(t *testing.T) {
+	var disk bytes.Buffer
+	w := frame.NewWriter(&disk, 1<<30)
+	w.Salvage(frame.Salvage{})
+	must(t, w.Add(frame.Record{Kind: frame.File, Section: frame.Out, Name: "kept"}, nil))
+	for range frame.MaxEntries + 1 {
+		must(t, w.Add(frame.Record{Kind: frame.Special, Section: frame.Out, Name: "p"}, nil))
+	}
+	must(t, w.Close(frame.End{}))
+	to := t.TempDir()
+	_, notices, err := extract(t.Context(), disk.Bytes(), map[string]Target{frame.Out: {Dir: to}})
+	if err != nil || len(list(t, to)) != 1 || !strings.Contains(notices, tooMany+": p") {
+		t.Errorf("got %s, %v", notices, err)
+	}
+}
+
 func TestExtractReplacesNothing(t *testing.T) {
 	outside := t.TempDir()
 	to := listing{"a": ">" + outside, "b.txt": "mine"}.make(t)
@@ -147,6 +188,7 @@ func TestABadDiskWritesNothing(t *testing.T) {
 		{patched(16, strings.Repeat("\xff", 8)), fault.Crash, "more than the disk holds"},
 		{patched(24, "etc"), fault.Crash, `section "etc"`},
 		{written(t, "c  x"), fault.Crash, "not in that form"},
+		{written(t, "d a", "w  12345678"), fault.Crash, "not a file's"},
 		{written(t, "? a"), fault.Crash, "unknown kind"},
 		{written(t, "f a", "f ../b"), fault.Crash, "not a plain"},
 		{written(t, "f /b"), fault.Crash, "not a plain"},

@@ -44,8 +44,8 @@ type Source struct {
 
 // PackInput writes to the empty file f a read-only ext4 that holds /in, /task
 // and the sources, and returns its digest. Any user can read all of it. It
-// depends only on names, content and executable bits: never on an owner, a time
-// or a path on the host.
+// depends only on names, content and executable bits: never on an owner or a
+// path on the host, nor on a time unless filter keeps those.
 func PackInput(ctx context.Context, f *os.File, filter bulk.Filter, sources []Source) (digest.Digest, error) {
 	if err := checkPlaces(sources); err != nil {
 		return "", err
@@ -180,6 +180,10 @@ func (p packer) file(name string, e bulk.Entry) error {
 func (p packer) add(name string, e bulk.Entry, content io.Reader) error {
 	// Every time is the same, and late enough for a zip file, which starts in 1980.
 	header := tar.Header{Name: name, Mode: int64(e.Mode.Perm()), ModTime: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC), Format: tar.FormatGNU}
+	if !e.Time.IsZero() {
+		// Only PAX has fractions of a second. tar2ext4 garbles a time before 1970.
+		header.ModTime, header.Format = time.Unix(max(e.Time.Unix(), 0), int64(e.Time.Nanosecond())), tar.FormatPAX
+	}
 	switch e.Mode.Type() {
 	case fs.ModeDir:
 		header.Typeflag = tar.TypeDir

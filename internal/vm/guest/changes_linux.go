@@ -43,12 +43,19 @@ func (c *comparison) folder(w workingCopy, prefix string, moved bool) error {
 	names := slices.AppendSeq(slices.Collect(maps.Keys(now)), maps.Keys(before))
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		is, was := now[name], before[name]
-		if strings.EqualFold(name, wire.Git) || is != nil && written[name] == nil && !moved {
+		is, listed := now[name]
+		was := before[name]
+		if strings.EqualFold(name, wire.Git) || is != nil && was != nil && written[name] == nil && !moved {
 			continue
 		}
 		if !frame.Fits(prefix + name) {
 			if err := c.out.Add(frame.Record{Kind: frame.TooDeep, Section: frame.Work, Name: strings.TrimSuffix(prefix, "/")}, nil); err != nil {
+				return err
+			}
+			continue
+		}
+		if listed && is == nil { // it is not gone
+			if err := c.out.Failed(frame.Work, prefix+name, wrap("read", prefix+name, unix.EIO)); err != nil {
 				return err
 			}
 			continue
@@ -58,7 +65,8 @@ func (c *comparison) folder(w workingCopy, prefix string, moved bool) error {
 		}
 		// A folder that is now a file has only deletions, so the order on the disk holds.
 		if isFolder(is) || isFolder(was) {
-			if err := c.descend(w, prefix, name, [3]fs.DirEntry{is, was, written[name]}, moved); err != nil {
+			err := c.descend(w, prefix, name, [3]fs.DirEntry{is, was, written[name]}, moved)
+			if err := c.out.Failed(frame.Work, prefix+name, err); err != nil {
 				return err
 			}
 		}
@@ -71,7 +79,7 @@ func (c *comparison) folder(w workingCopy, prefix string, moved bool) error {
 			}
 		}
 		c.unsaid = nil
-		if err := c.out.Entry(w.now, is, frame.Work, prefix); err != nil {
+		if err := c.out.Entry(w.now, name, frame.Work, prefix); err != nil {
 			return err
 		}
 	}
@@ -108,19 +116,16 @@ func redirected(dir *os.Root) bool {
 	return !errors.Is(err, unix.ENODATA)
 }
 
+// list has nil for an entry that cannot be examined, such as a mount whose server has ended.
 func list(dir *os.Root) (map[string]fs.DirEntry, error) {
 	byName := map[string]fs.DirEntry{}
 	if dir == nil {
 		return byName, nil
 	}
-	f, err := dir.Open(".")
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	entries, err := f.ReadDir(-1)
-	for _, entry := range entries {
-		byName[entry.Name()] = entry
+	names, err := frame.Names(dir)
+	for _, name := range names {
+		info, _ := dir.Lstat(name)
+		byName[name] = fs.FileInfoToDirEntry(info)
 	}
 	return byName, err
 }

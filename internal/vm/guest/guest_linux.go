@@ -112,6 +112,9 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 			status.Failure = err.Error()
 		}
 	}
+	if a.job.Salvage > 0 && !a.job.Collect && status.Failure == "" {
+		status.Unclaimed = someNames(a.hidden+scratchDir+"/out", a.buf[:wire.Block])
+	}
 	if err := host.send(wire.Exit, status.Encode()); err != nil {
 		return err
 	}
@@ -201,6 +204,9 @@ func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) e
 		_, err := io.WriteString(out.Stream(frame.Attempts), strings.Join(a.sinkhole.Notes(), "\n"))
 		return err
 	})
+	if a.job.Salvage > 0 {
+		out.Salvage(frame.Salvage{Limit: a.job.Salvage, Admit: roomFor(a.hidden + scratchDir), Times: a.job.Stream})
+	}
 	collect(a.job.Changes, "/work", a.work.collect)
 	collect(a.job.Collect, "/out", func(out *frame.Writer) error { return out.Tree(frame.Out, "/out") })
 	collect(a.job.SaveRoot && status.Exit == 0, "the root", a.saver.save)

@@ -30,7 +30,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x04" // the last byte is the version
+	magic = "cordon-job\x00\x05" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -45,6 +45,7 @@ type Job struct {
 	Inputs  bool          // whether the input disk holds anything
 	Collect bool          // whether /out goes on the output disk
 	OutSize int64         // of the output disk
+	Salvage int64         // if not 0, the limit on output, to keep to by leaving files out
 	Grace   time.Duration // after Stop, from SIGTERM to SIGKILL
 
 	Work     bool // whether the input disk has a folder for /work
@@ -65,9 +66,9 @@ type Job struct {
 	Marks []Mark // of each disk after this one, in the order that a plan takes them
 }
 
-// fixed is the size of a job's magic, size, seed, three numbers, ten flags,
+// fixed is the size of a job's magic, size, seed, four numbers, ten flags,
 // terminal size, and the lengths of the tunnel's configuration and of the marks.
-const fixed = len(magic) + 4 + 32 + 3*8 + 10 + 4 + 4 + 4
+const fixed = len(magic) + 4 + 32 + 4*8 + 10 + 4 + 4 + 4
 
 const markSize = 8 + 4
 
@@ -87,7 +88,7 @@ func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Da
 func (j *Job) Encode() ([]byte, error) {
 	le := binary.LittleEndian
 	b := append(le.AppendUint32([]byte(magic), 0), j.Seed[:]...)
-	for _, n := range []int64{j.Time.UnixNano(), j.OutSize, int64(j.Grace)} {
+	for _, n := range []int64{j.Time.UnixNano(), j.OutSize, int64(j.Grace), j.Salvage} {
 		b = le.AppendUint64(b, uint64(n))
 	}
 	for _, flag := range j.flags() {
@@ -141,7 +142,8 @@ func DecodeJob(b []byte) (*Job, error) {
 	j.Time = time.Unix(0, int64(le.Uint64(b)))
 	j.OutSize = int64(le.Uint64(b[8:]))
 	j.Grace = time.Duration(le.Uint64(b[16:]))
-	b = b[24:]
+	j.Salvage = int64(le.Uint64(b[24:]))
+	b = b[32:]
 	for _, flag := range j.flags() {
 		*flag, b = b[0] != 0, b[1:]
 	}

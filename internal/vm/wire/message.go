@@ -94,20 +94,24 @@ type Status struct {
 	Exit        uint8
 	OutOfMemory bool   // the kernel killed a process for want of memory
 	DiskFull    bool   // the scratch disk had no room left
+	Unclaimed   string // a few of the names in /out, if that is not collected
 	Failure     string // why the agent could not do its job, if it could not
 }
 
-// Encode returns the body of an Exit message. It cuts a long Failure short.
+// Encode returns the body of an Exit message. It cuts long texts short.
 func (s Status) Encode() []byte {
-	return append([]byte{s.Exit, bit(s.OutOfMemory), bit(s.DiskFull)}, s.Failure[:min(len(s.Failure), maxFailure)]...)
+	names := s.Unclaimed[:min(len(s.Unclaimed), 0xff)]
+	return append([]byte{s.Exit, bit(s.OutOfMemory), bit(s.DiskFull), byte(len(names))}, names+s.Failure[:min(len(s.Failure), maxFailure)]...)
 }
 
 // DecodeStatus reads the body of an Exit message.
 func DecodeStatus(b []byte) (Status, error) {
-	if len(b) < 3 || len(b) > 3+maxFailure || b[1] > 1 || b[2] > 1 {
+	const head = 4
+	if len(b) < head || len(b) < head+int(b[3]) || len(b) > head+int(b[3])+maxFailure || b[1] > 1 || b[2] > 1 {
 		return Status{}, fmt.Errorf("%w: a malformed exit status", ErrProtocol)
 	}
-	return Status{Exit: b[0], OutOfMemory: b[1] == 1, DiskFull: b[2] == 1, Failure: string(b[3:])}, nil
+	texts := string(b[head:])
+	return Status{Exit: b[0], OutOfMemory: b[1] == 1, DiskFull: b[2] == 1, Unclaimed: texts[:b[3]], Failure: texts[b[3]:]}, nil
 }
 
 // What the user is told of a Status.

@@ -15,7 +15,7 @@ import (
 )
 
 var sample = Job{
-	Time: time.Unix(1_800_000_000, 5), Seed: [32]byte{1, 31: 2}, Stream: true, Collect: true, OutSize: 1 << 30, Grace: time.Second,
+	Time: time.Unix(1_800_000_000, 5), Seed: [32]byte{1, 31: 2}, Stream: true, Collect: true, OutSize: 1 << 30, Grace: time.Second, Salvage: 1 << 29,
 	User: "ada:100", Dir: "/work", Command: []string{"sh", "", "\xff"}, Env: []string{"A=1"}, Data: []string{"set"},
 	Work: true, SaveRoot: true, Egress: true, Size: Size{80, 24}, Tunnel: []byte("a\x00b"),
 	Marks: []Mark{{Block, 7}, {1 << 33, 1 << 31}},

@@ -17,6 +17,7 @@ const (
 	magic      = "cordon-out\x00"
 	version    = 1
 	headerSize = 12
+	timeSize   = 8
 	endSize    = 5 // of an End's content before its text: the status (4), and whether the disk filled (1)
 )
 
@@ -58,8 +59,18 @@ const (
 	SetID      Kind = 's' // a note that a file lost its set-user-ID or set-group-ID bit
 	TooDeep    Kind = 't' // a note that what lay beyond MaxDepth or MaxPath in a folder was left out
 
+	// Only a Writer that salvages has these.
+	NoRoom     Kind = 'n' // a note that a file was left out for its size
+	Unreadable Kind = 'u' // a note that an entry was left out; it withdraws a file of its name just before
+	TooMany    Kind = 'm' // a note that an entry and all later ones were left out, past MaxEntries
+	Time       Kind = 'w' // when the file just before was written, in nanoseconds since 1970 (8); it has no name
+
 	end Kind = 'e'
 )
+
+func (k Kind) isNote() bool {
+	return k == Special || k == SetID || k == TooDeep || k == NoRoom || k == Unreadable || k == TooMany
+}
 
 // A Record is one piece of a section.
 type Record struct {

@@ -20,6 +20,7 @@ type Reader struct {
 
 	entries, chunks int
 	sections        map[string]*place
+	last            Record
 	end             End
 }
 
@@ -62,7 +63,7 @@ func (r *Reader) Next() (Record, error) {
 	if err := r.check(record); err != nil {
 		return Record{}, err
 	}
-	r.left = record.Size
+	r.left, r.last = record.Size, record
 	return record, nil
 }
 
@@ -149,11 +150,16 @@ func (r *Reader) check(record Record) error {
 			return fmt.Errorf("%w: its streams come in more than %d pieces", ErrFull, maxChunks)
 		}
 		return nil
+	case Time:
+		if record.Name != "" || record.Size != timeSize || record.Section != r.last.Section || r.last.Kind != File && r.last.Kind != Executable {
+			return malformed("it has a time that is not a file's")
+		}
+		return nil
 	case File, Executable:
 		fits = true
 	case Link:
 		fits = record.Size > 0 && record.Size <= MaxPath
-	case Folder, Special, SetID, TooDeep:
+	case Folder, Special, SetID, TooDeep, NoRoom, Unreadable, TooMany:
 		fits = record.Size == 0
 	default:
 		return malformed("it has a record of unknown kind %#x", byte(record.Kind))
@@ -165,7 +171,7 @@ func (r *Reader) check(record Record) error {
 		return fmt.Errorf("%w: it has more than %d files and folders", ErrFull, MaxEntries)
 	}
 	path, err := split(record.Name)
-	if err != nil || record.Kind == Special || record.Kind == SetID || record.Kind == TooDeep {
+	if err != nil || record.Kind.isNote() {
 		return err
 	}
 	return r.sections[record.Section].move(path, record)

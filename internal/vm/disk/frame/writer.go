@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path"
 	"strings"
 	"sync"
@@ -20,6 +18,10 @@ type Writer struct {
 	w    *bufio.Writer // it remembers the first error
 	room int64
 	full bool
+
+	salvage *Salvage // nil if any entry that cannot be written is an error
+	entries int
+	used    int64 // of the limit on files and the command's streams
 }
 
 // NewWriter returns a Writer for a disk of size bytes.
@@ -37,6 +39,20 @@ func (w *Writer) Add(r Record, content io.Reader) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.salvage != nil && r.Kind != Chunk {
+		if w.entries >= MaxEntries {
+			return nil
+		}
+		if r.Kind != Time {
+			w.entries++
+		}
+		if w.entries == MaxEntries {
+			r = Record{Kind: TooMany, Section: r.Section, Name: r.Name}
+		}
+	}
+	if r.Kind != Time && (r.Kind != Chunk || r.Section == Stdout || r.Section == Stderr) {
+		w.used += r.Size
+	}
 	room := w.room - int64(headerSize+len(r.Section)+len(r.Name))
 	if w.full = w.full || r.Size > room; w.full {
 		return ErrFull
@@ -83,82 +99,6 @@ func (s stream) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
-}
-
-// Tree writes what the folder dir holds as a section. It follows no link in it.
-func (w *Writer) Tree(section, dir string) error {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return w.folder(root, section, "")
-}
-
-func (w *Writer) folder(dir *os.Root, section, prefix string) error {
-	entries, err := fs.ReadDir(dir.FS(), ".")
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if err := w.Entry(dir, entry, section, prefix); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Entry writes an entry of dir with all that it holds. Its name in the section
-// starts with prefix, which is empty or ends in a slash.
-func (w *Writer) Entry(dir *os.Root, entry fs.DirEntry, section, prefix string) error {
-	r := Record{Section: section, Name: prefix + entry.Name()}
-	if !Fits(r.Name) {
-		return w.Add(Record{Kind: TooDeep, Section: section, Name: strings.TrimSuffix(prefix, "/")}, nil)
-	}
-	switch entry.Type() {
-	case 0:
-		return w.file(dir, entry.Name(), r)
-	case fs.ModeSymlink:
-		target, err := dir.Readlink(entry.Name())
-		if err != nil {
-			return err
-		}
-		r.Kind, r.Size = Link, int64(len(target))
-		return w.Add(r, strings.NewReader(target))
-	case fs.ModeDir:
-		sub, err := dir.OpenRoot(entry.Name())
-		if err != nil {
-			return err
-		}
-		defer sub.Close()
-		r.Kind = Folder
-		if err := w.Add(r, nil); err != nil {
-			return err
-		}
-		return w.folder(sub, r.Section, r.Name+"/")
-	}
-	r.Kind = Special
-	return w.Add(r, nil)
-}
-
-func (w *Writer) file(dir *os.Root, name string, r Record) error {
-	f, err := dir.Open(name)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err == nil && info.Mode()&(fs.ModeSetuid|fs.ModeSetgid) != 0 {
-		err = w.Add(Record{Kind: SetID, Section: r.Section, Name: r.Name}, nil)
-	}
-	if err != nil {
-		return err
-	}
-	r.Kind, r.Size = File, info.Size()
-	if info.Mode()&0o111 != 0 {
-		r.Kind = Executable
-	}
-	return w.Add(r, f)
 }
 
 // Close writes the End and flushes. The caller still has to sync the disk.

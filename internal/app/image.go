@@ -13,7 +13,7 @@ import (
 )
 
 func (a *App) images() *image.Store {
-	return image.Open(image.Config{Home: a.home, Cache: a.cache, Notice: a.log.notice})
+	return image.Open(image.Config{Home: a.home, Cache: a.cache, Notice: a.routine(a.log)})
 }
 
 // PullImages fetches the image that a reference names, or every image of the

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,10 +20,12 @@ import (
 // RunOptions describe one command in one VM. A zero limit is the default.
 type RunOptions struct {
 	CallOptions
-	Command    []string
+	Command    []string // by default the image's own
 	Image      string   // a name, reference or archive; "" for the base image
 	Inputs     []string // [NAME=]PATH
 	Env        []string // NAME=VALUE
+	User       string   // USER[:GROUP]; by default the image's
+	Dir        string   // the working folder; by default /work with Work, or else the image's
 	AllowHosts []string // a host, *.host or service URL
 	Tier       *int     // by default 0, or 1 with AllowHosts
 	Work       string   // a folder to work on a copy of
@@ -48,6 +51,8 @@ type command struct {
 	stage   *worktree.Stage
 	workOut string   // gets what the guest changed in stage
 	root    *os.File // gets the root's tar, for SaveImage
+
+	stopSignal string // the image's, if the command is too
 
 	job  vm.Job // as it was run
 	done vm.Result
@@ -98,7 +103,7 @@ func (cmd *command) failure(ctx context.Context, r *receipt.Receipt, err error) 
 	return err
 }
 
-// linger is how long a stopped command's guest has to hand over its output.
+// linger is how long a stopped command's guest has to end it and hand over its output.
 const linger = time.Minute
 
 // customize adds the command's part to the job of its step.
@@ -111,8 +116,9 @@ func (cmd *command) customize(job *vm.Job) {
 	if cmd.stage != nil {
 		job.Work, job.Dir = bulk.Made(cmd.stage.Dir), ""
 	}
-	if (job.OutDir != "" || job.WorkOut != "") && !cmd.Gated() {
-		job.Linger = linger
+	job.User, job.Dir = cmp.Or(cmd.User, job.User), cmp.Or(cmd.Dir, job.Dir)
+	if !cmd.Gated() {
+		job.Linger, job.StopSignal = linger, cmd.stopSignal
 	}
 	cmd.job = *job
 }

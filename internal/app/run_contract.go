@@ -71,6 +71,11 @@ func (a *App) commandBundle(ctx context.Context, cmd *command) (*Bundle, []byte,
 			return nil, nil, err
 		}
 	}
+	if len(task.Command) == 0 {
+		if task.Command, err = a.ownCommand(cmd, task); err != nil {
+			return nil, nil, err
+		}
+	}
 	c, err := contract.NewCommand(contract.Spec{Format: contract.Format, Name: "run", Services: services, Tasks: map[string]contract.Task{"command": task},
 		Functions: map[string]contract.Function{"run": {Type: value.Func{Params: task.Type.Params}, Steps: map[string]contract.Step{"command": step}}}})
 	if flaw, ok := errors.AsType[*contract.Error](err); ok {
@@ -85,6 +90,19 @@ func (a *App) commandBundle(ctx context.Context, cmd *command) (*Bundle, []byte,
 	b, err := analyze(content)
 	data, _ := json.Marshal(input)
 	return b, data, err
+}
+
+// ownCommand returns the command of the task's image.
+func (a *App) ownCommand(cmd *command, task contract.Task) ([]string, error) {
+	if task.Image == "" {
+		return nil, fault.Invalid("there is no command to run: give one after --, or name an image that has its own with --image")
+	}
+	settings, err := a.images().Settings(task.ImageDigest())
+	if err == nil && len(settings.Command()) == 0 {
+		err = fault.Invalid("the image %s has no Entrypoint or Cmd: give a command after --", cmd.Image)
+	}
+	cmd.stopSignal = settings.StopSignal
+	return settings.Command(), err
 }
 
 // input makes the i-th --in a parameter.

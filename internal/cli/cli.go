@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
 	"strings"
@@ -29,6 +30,8 @@ const (
 func Main(args []string) int {
 	ctx, stop := untilSignalled()
 	defer stop()
+	// A write to a closed stdout or stderr must fail, not end Cordon in the middle of its work.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	root := newRoot()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
@@ -47,6 +50,8 @@ func Main(args []string) int {
 	switch {
 	case cmd.Annotations[passesExit] != "":
 		return runExitCode(ctx, err)
+	case closedStdout(err) != nil:
+		return exitSignalled + int(syscall.SIGPIPE)
 	case errors.Is(err, fault.ErrRefused):
 		return exitRefused
 	case !ran || errors.Is(err, fault.ErrInvalid):
@@ -54,6 +59,14 @@ func Main(args []string) int {
 	default:
 		return exitFailed
 	}
+}
+
+// closedStdout returns the error in err that says that stdout's reader has left, if any.
+func closedStdout(err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == os.Stdout.Name() && errors.Is(failed, syscall.EPIPE) {
+		return failed
+	}
+	return nil
 }
 
 // A signalError is the cause of a context that a signal ended.
@@ -65,7 +78,10 @@ func (s signalError) Error() string { return syscall.Signal(s).String() }
 func untilSignalled() (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	go func() {
 		defer signal.Stop(signals)
 		select {
@@ -85,6 +101,9 @@ func complain(err error) {
 			complain(part)
 		}
 		return
+	}
+	if closed := closedStdout(err); closed != nil && closed.Error() == err.Error() {
+		return // as other programs say nothing of it
 	}
 	excerpt, _ := errors.AsType[fault.Excerpt](err)
 	if before, after, found := strings.Cut(err.Error(), excerpt.Error()); excerpt != nil && found {

@@ -56,7 +56,11 @@ func profileSaveCommand() *cobra.Command {
 		Args:  arguments(1, 1<<20),
 	}
 	new(runFlags).add(cmd.Flags())
+	cmd.SetFlagErrorFunc(explainDockerFlag)
 	cmd.RunE = action(func(_ context.Context, a *app.App, args []string) (err error) {
+		if err := checkNoVolume(cmd, args, 1); err != nil {
+			return err
+		}
 		p := app.Profile{Flags: map[string][]string{}, Command: args[1:]}
 		cmd.Flags().Visit(func(flag *pflag.Flag) {
 			values := []string{flag.Value.String()}
@@ -65,7 +69,7 @@ func profileSaveCommand() *cobra.Command {
 			}
 			// What Cordon trusts must not be looked up in whatever folder the profile is used from.
 			for i, v := range values {
-				if _, absent := os.Stat(v); flag.Name == "ca" || flag.Name == "kernel" || flag.Name == "screener" || flag.Name == "image" && absent == nil && filepath.Ext(v) != "" {
+				if _, absent := os.Stat(v); slices.Contains([]string{"ca", "env-file", "kernel", "screener"}, flag.Name) || flag.Name == "image" && absent == nil && filepath.Ext(v) != "" {
 					full, problem := filepath.Abs(v)
 					values[i], err = full, errors.Join(err, problem)
 				}

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,10 +28,15 @@ const (
 	exitSignalled = 128
 )
 
+// exitNotFound is the status of a command, or of its shell, that lacks a program.
+const exitNotFound = 127
+
 type runFlags struct {
 	app.RunOptions
 	tier             int
 	interactive, tty bool
+	quiet            bool
+	envFiles         []string
 	receipt          receiptFlags
 }
 
@@ -37,10 +44,11 @@ func runCommand() *cobra.Command {
 	var f runFlags
 	var profile string
 	cmd := &cobra.Command{
-		Use:   "run [flags] -- COMMAND...",
+		Use:   "run [flags] [-- COMMAND...]",
 		Short: "Run a Linux command in a sealed VM",
 		Long: `The VM has no network adapter. Inputs are read-only under /in, and what the
-command writes to /out is delivered to --out.
+command writes to /out is delivered to --out. With no command, the image's own
+Entrypoint and Cmd run.
 
 Exits as the command did, or 124 (timed out), 125 (Cordon failed or refused),
 126 (cannot be run), 127 (not found), or 128 plus a signal. With --screen it
@@ -51,6 +59,9 @@ exits only 0 or 125.`,
 		Annotations: map[string]string{passesExit: "yes"},
 	}
 	cmd.RunE = action(func(ctx context.Context, a *app.App, args []string) error {
+		if err := checkNoVolume(cmd, args, 0); err != nil {
+			return err
+		}
 		if f.Command = args; profile != "" {
 			saved, err := useProfile(a, profile, cmd.Flags())
 			if err != nil {
@@ -60,8 +71,8 @@ exits only 0 or 125.`,
 				f.Command = saved
 			}
 		}
-		if len(f.Command) == 0 {
-			return fault.Invalid("usage: %s", cmd.UseLine())
+		if f.quiet {
+			a = a.Quiet()
 		}
 		if cmd.Flags().Changed("tier") {
 			f.Tier = &f.tier
@@ -74,6 +85,7 @@ exits only 0 or 125.`,
 	cmd.Flags().SetInterspersed(false) // the command's flags are its own
 	cmd.Flags().StringVar(&profile, "profile", "", "start from the flags saved by cordon profile save `NAME`")
 	f.add(cmd.Flags())
+	cmd.SetFlagErrorFunc(explainDockerFlag)
 	return cmd
 }
 
@@ -81,6 +93,10 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Image, "image", "", "the root filesystem: a name, an OCI reference or an archive, as `IMAGE` (default busybox)")
 	flags.StringArrayVar(&f.Inputs, "in", nil, "show a file or folder, read-only, at /in/NAME: `[NAME=]PATH`")
 	flags.StringArrayVarP(&f.Env, "env", "e", nil, "set a variable: `NAME=VALUE`")
+	flags.StringArrayVar(&f.envFiles, "env-file", nil, "set the variables in `FILE`, one NAME=VALUE a line")
+	flags.StringVarP(&f.Dir, "workdir", "w", "", "start the command in the VM's folder `PATH` (default /work with --work, or the image's)")
+	flags.StringVarP(&f.User, "user", "u", "", "run the command as `USER[:GROUP]`, by name or number (default the image's)")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "leave out Cordon's progress and advice, but not warnings or errors")
 	flags.IntVar(&f.tier, "tier", 0, "how little to trust the command, `N` from 0 to 3 (default 0, or 1 with --allow-host)")
 	flags.BoolVarP(&f.interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal; Ctrl-] twice stops it")
@@ -113,7 +129,15 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 			return fault.Invalid("-e %s: write NAME=VALUE; Cordon passes on nothing of your environment by itself", variable)
 		}
 	}
-	if err := f.receipt.check(); err != nil {
+	if f.Dir != "" && !strings.HasPrefix(f.Dir, "/") {
+		return fault.Invalid("-w %s: write an absolute path in the VM, such as /work/src; to work on a folder of yours, use --work", f.Dir)
+	}
+	fromFiles, err := interruptible(ctx, func() ([]string, error) { return readEnvFiles(f.envFiles) })
+	if err != nil {
+		return err
+	}
+	f.Env = slices.Concat(fromFiles, f.Env)
+	if err := f.receipt.check(f.envFiles...); err != nil {
 		return err
 	}
 	run := f.plain
@@ -123,6 +147,9 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 		run = f.onTerminal
 	}
 	status, r, err := run(ctx, a)
+	if status == exitNotFound {
+		say("cordon: status 127 means that a program was not found. The image is %s: choose one that has it with --image", cmp.Or(f.Image, "busybox, the default"))
+	}
 	if err = errors.Join(err, f.receipt.write(a, r)); err != nil || status == 0 {
 		return err
 	}
@@ -130,7 +157,7 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 }
 
 func (f *runFlags) plain(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
-	if f.interactive || !isTerminal(os.Stdin) {
+	if f.interactive || !isTerminal(os.Stdin) && !isNull(os.Stdin) {
 		f.Stdin = os.Stdin
 	}
 	stdout, stderr := guarded(os.Stdout), guarded(os.Stderr)
@@ -151,6 +178,13 @@ func (f *runFlags) onTerminal(ctx context.Context, a *app.App) (int, *receipt.Re
 	f.Stdin, f.Stdout, f.Terminal = session, session, &vm.Terminal{Size: session.Size(), Resized: session.Resized()}
 	f.Env = append([]string{"TERM=xterm-256color"}, f.Env...) // what the filter lets through
 	return a.WithLog(session.Lines(os.Stderr)).Run(ctx, f.RunOptions)
+}
+
+// isNull reports whether f is the null device, which nohup leaves unreadable.
+func isNull(f *os.File) bool {
+	info, err := f.Stat()
+	null, absent := os.Stat(os.DevNull)
+	return err == nil && absent == nil && info.Mode()&os.ModeCharDevice != 0 && os.SameFile(info, null)
 }
 
 // guarded passes a guest's bytes to a pipe or file as they are, and to a terminal as text.

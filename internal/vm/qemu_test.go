@@ -132,7 +132,7 @@ func TestEnvironment(t *testing.T) {
 			sleep 1000 &
 			exit 7`),
 	}).want(t, 7, "\xff 2 /new/folder 0 cordon 0022\n1\n"+
-		"fd full null ptmx pts random shm stderr stdin stdout tty urandom zero / lo 0x9\n"+
+		"core fd full fuse mqueue null ptmx pts random shm stderr stdin stdout tty urandom zero / lo 0x9\n"+
 		"0 1 2 3 SigIgn: 0000000000000000\n1777\nnamespaces\n")
 	wantFile(t, out, "sub/名 前", "private\n")
 }

@@ -21,6 +21,8 @@ import (
 //
 // When ctx ends, Run kills the machine and returns ctx's error. With
 // [Job.Linger] it first gives the guest that long, and may have a Result too.
+// So it may if the job's stdio fails. A broken pipe is then passed on to the
+// command, and is no error.
 func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
 	if job.Notice == nil {
 		job.Notice = func(string, ...any) {}
@@ -34,7 +36,7 @@ func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, 
 		}
 		err = stoppedError(stopped)
 	}
-	return r.result, err
+	return r.result, cmp.Or(err, r.stdioErr)
 }
 
 // A run is the state of one call of Run.
@@ -42,7 +44,8 @@ type run struct {
 	Job
 	stream   bool
 	output   *output
-	lingered bool // the guest was asked to stop
+	lingered bool  // the guest was asked to stop
+	stdioErr error // a failure of the job's stdio, which the run outlived
 	result   Result
 }
 

@@ -1,10 +1,12 @@
 package vm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"example.com/cordon/internal/fault"
@@ -21,8 +23,9 @@ const (
 
 // An ending is how the guest's messages ended.
 type ending struct {
-	status wire.Status
-	err    error
+	status    wire.Status
+	err       error
+	unwritten error // why some of the command's output was lost
 }
 
 var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its kernel panicked, or it was turned off from inside")
@@ -49,10 +52,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	defer stopEgress()
 	defer session.Close()
 
-	go func() {
-		status, err := r.receive(session)
-		ended <- ending{status, err}
-	}()
+	go func() { ended <- r.receive(session) }()
 	if r.Terminal != nil {
 		go r.resize(watching, session)
 	}
@@ -62,9 +62,17 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 
 	done, silence := ctx.Done(), time.After(answerWithin)
 	var overdue <-chan time.Time
+	askToStop := func() {
+		if !r.lingered {
+			r.lingered, done, overdue = true, nil, time.After(r.Linger)
+			// If this cannot be sent, the guest is overdue.
+			go tell(session, wire.Stop, []byte(r.StopSignal[:min(len(r.StopSignal), wire.MaxBody)]))
+		}
+	}
 	for {
 		select {
 		case end := <-ended:
+			r.stdioErr = cmp.Or(r.stdioErr, end.unwritten)
 			return end.status, explain(end.err, done, off)
 		case err := <-off:
 			if err != nil {
@@ -80,7 +88,11 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 		case err := <-broken:
 			return wire.Status{}, streamError(fmt.Errorf("%w: %w", wire.ErrProtocol, err))
 		case err := <-unreadable:
-			return wire.Status{}, fmt.Errorf("reading the command's input: %w", err)
+			r.stdioErr = fmt.Errorf("reading the command's input: %w", err)
+			if r.Linger <= 0 {
+				return wire.Status{}, r.stdioErr
+			}
+			askToStop()
 		case <-silence:
 			if !session.Answered() {
 				return wire.Status{}, fault.Crash.Errorf("the VM did not answer within %v of its start: try cordon doctor", answerWithin)
@@ -89,9 +101,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			if r.Linger <= 0 {
 				return wire.Status{}, ctx.Err()
 			}
-			r.lingered, done, overdue = true, nil, time.After(r.Linger)
-			// If this cannot be sent, the guest is overdue.
-			go tell(session, wire.Stop, nil)
+			askToStop()
 		case <-overdue:
 			return wire.Status{}, fmt.Errorf("it was still running %v after it was asked to stop", r.Linger)
 		}
@@ -158,29 +168,35 @@ func explain(err error, done <-chan struct{}, off <-chan error) error {
 	return errCut
 }
 
-// receive passes on the command's output, up to its status.
-func (r *run) receive(session *wire.Session) (wire.Status, error) {
+// receive passes on the command's output, up to its status. With Linger, a
+// writer that fails is closed to the command, whose files are still wanted.
+func (r *run) receive(session *wire.Session) (end ending) {
+	writers := map[wire.Kind]io.Writer{wire.Stdout: r.Stdout, wire.Stderr: r.Stderr}
 	for messages := wire.NewReader(session.Messages); ; {
 		kind, body, err := messages.Next()
 		if err != nil {
-			return wire.Status{}, streamError(session.Err())
+			return ending{err: streamError(session.Err())}
 		}
 		switch kind {
-		case wire.Stdout:
-			err = r.output.write(r.Stdout, body)
-		case wire.Stderr:
-			err = r.output.write(r.Stderr, body)
-		case wire.Exit:
-			status, err := wire.DecodeStatus(body)
-			if err != nil {
-				return status, streamError(err)
+		case wire.Stdout, wire.Stderr:
+			if err = r.output.write(writers[kind], body); err == nil {
+				continue
 			}
-			return status, nil
+			if r.Linger <= 0 {
+				return ending{err: err}
+			}
+			if !errors.Is(err, syscall.EPIPE) {
+				end.unwritten = err
+			}
+			writers[kind] = nil
+			go tell(session, wire.Close, []byte{byte(kind)})
+		case wire.Exit:
+			if end.status, err = wire.DecodeStatus(body); err != nil {
+				end.err = streamError(err)
+			}
+			return end
 		default:
-			err = streamError(fmt.Errorf("%w: an unknown message", wire.ErrProtocol))
-		}
-		if err != nil {
-			return wire.Status{}, err
+			return ending{err: streamError(fmt.Errorf("%w: an unknown message", wire.ErrProtocol))}
 		}
 	}
 }

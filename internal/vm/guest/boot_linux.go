@@ -32,7 +32,7 @@ func boot() error {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
 	unix.Umask(0)
 	defer unix.Umask(0o022)
-	for _, step := range []func() error{mountKernel, loadModules, bareQueues, makeSkeleton, stage, nameHost, raiseLimits, primeRandom} {
+	for _, step := range []func() error{mountKernel, loadModules, bareQueues, makeSkeleton, stage, addOptional, nameHost, tune, raiseLimits, primeRandom} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -113,6 +113,8 @@ func makeSkeleton() error {
 		mkdirs(0o777|os.ModeSticky, s+"/tmp"),
 		os.WriteFile(s+"/etc/hostname", []byte(hostname+"\n"), 0o644),
 		os.WriteFile(s+"/etc/hosts", []byte("127.0.0.1\tlocalhost "+hostname+"\n::1\tlocalhost ip6-localhost ip6-loopback\n"), 0o644),
+		os.WriteFile(s+"/etc/resolv.conf", nil, 0o644),
+		os.Symlink("/proc/mounts", s+"/etc/mtab"),
 	)
 }
 
@@ -135,7 +137,7 @@ func stage() error {
 		err = errors.Join(err, wrap("mknod", name, unix.Mknod(dev+name, unix.S_IFCHR|0o666, int(unix.Mkdev(number[0], number[1])))))
 	}
 	for name, target := range map[string]string{
-		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2",
+		"ptmx": "pts/ptmx", "fd": "/proc/self/fd", "stdin": "fd/0", "stdout": "fd/1", "stderr": "fd/2", "core": "/proc/kcore",
 	} {
 		err = errors.Join(err, os.Symlink(target, dev+name))
 	}
@@ -155,11 +157,6 @@ func nameHost() error {
 	}
 	lo.SetUint16(unix.IFF_UP)
 	return errors.Join(wrap("bring up", "lo", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)), unix.Sethostname([]byte(hostname)))
-}
-
-// raiseLimits gives the command as many open files as container images expect.
-func raiseLimits() error {
-	return unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1 << 16, Max: 1 << 20})
 }
 
 // freshen sets the clock and reseeds the kernel's generator, both of which are

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,6 +24,7 @@ type command struct {
 	account
 	args, env []string
 	path      string
+	spared    atomic.Bool // whether the other processes outlive the command, to end in their own time
 }
 
 // prepare finds the job's user and gives them /out.
@@ -35,7 +38,7 @@ func prepare(job *wire.Job) (*command, error) {
 	}
 	c := &command{account: who, args: job.Command}
 	seen := map[string]bool{}
-	for _, pair := range slices.Backward(append([]string{"PATH=" + defaultPath, "HOME=" + who.home}, job.Env...)) {
+	for _, pair := range slices.Backward(append([]string{"PATH=" + defaultPath, "HOSTNAME=" + hostname, "HOME=" + who.home}, job.Env...)) {
 		if name, value, _ := strings.Cut(pair, "="); !seen[name] {
 			seen[name] = true
 			c.env = append(c.env, pair)
@@ -73,7 +76,7 @@ func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) 
 		files.err, newline = files.out, "\r\n"
 		ends, err = c.openTerminal(job.Size, orders.resized, files)
 	} else {
-		ends, err = c.openPipes(files)
+		ends, err = c.openPipes(orders.closed, files)
 	}
 	if err != nil {
 		return 0, err
@@ -89,17 +92,40 @@ func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) 
 	}
 	ends.started()
 	go func() {
-		<-orders.stop
-		signalAll(unix.SIGTERM)
-		if job.Terminal {
-			signalAll(unix.SIGHUP) // an interactive shell ignores the other
-		}
+		c.askToStop(pid, <-orders.stop, job.Terminal)
 		time.Sleep(job.Grace)
 		signalAll(unix.SIGKILL)
 	}()
-	exit := reap(pid)
+	exit := c.reap(pid)
 	ends.drain()
 	return exit, nil
+}
+
+// askToStop sends the command the named signal or, without one, every process SIGTERM.
+func (c *command) askToStop(pid int, name string, terminal bool) {
+	if signal := signalNamed(name); signal != 0 {
+		_ = unix.Kill(pid, signal) // it may have ended
+		return
+	}
+	c.spared.Store(true) // or a shell that dies at once would take its program's grace with it
+	signalAll(unix.SIGTERM)
+	if terminal {
+		signalAll(unix.SIGHUP) // an interactive shell ignores the other
+	}
+}
+
+// signalNamed reads an image's StopSignal, and returns 0 if that is no signal.
+func signalNamed(name string) unix.Signal {
+	const firstRealTime, last = 34, 64 // as the C library numbers them
+	name = strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	base := 0
+	if offset, ok := strings.CutPrefix(name, "RTMIN+"); ok {
+		name, base = offset, firstRealTime
+	}
+	if n, err := strconv.ParseUint(name, 10, 8); err == nil && base+int(n) <= last {
+		return unix.Signal(base + int(n))
+	}
+	return unix.SignalNum("SIG" + name)
 }
 
 var errNotFound = errors.New("it is not on the image's PATH")
@@ -144,8 +170,9 @@ func (c *command) lookPath() (string, error) {
 // signalAll signals every process but the agent. There may be none.
 func signalAll(signal unix.Signal) { _ = unix.Kill(-1, signal) }
 
-// reap waits for every process, orphans too, and kills the rest once pid has ended.
-func reap(pid int) (exit uint8) {
+// reap waits for every process, orphans too, and kills the rest once pid
+// has ended, unless they are spared.
+func (c *command) reap(pid int) (exit uint8) {
 	for {
 		var status unix.WaitStatus
 		ended, err := unix.Wait4(-1, &status, unix.WALL, nil)
@@ -158,6 +185,8 @@ func reap(pid int) (exit uint8) {
 		if exit = uint8(status.ExitStatus()); status.Signaled() {
 			exit = 128 + uint8(status.Signal())
 		}
-		signalAll(unix.SIGKILL)
+		if !c.spared.Load() {
+			signalAll(unix.SIGKILL)
+		}
 	}
 }

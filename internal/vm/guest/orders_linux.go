@@ -11,12 +11,13 @@ import (
 type orders struct {
 	clock   chan time.Time
 	resized chan wire.Size
-	stop    chan struct{}
-	gone    chan struct{} // closed when the stream ends
+	stop    chan string    // a signal, or ""
+	closed  chan wire.Kind // each output that nobody reads
+	gone    chan struct{}  // closed when the stream ends
 }
 
 func listen(channel io.Reader) orders {
-	o := orders{make(chan time.Time, 1), make(chan wire.Size, 1), make(chan struct{}, 1), make(chan struct{})}
+	o := orders{make(chan time.Time, 1), make(chan wire.Size, 1), make(chan string, 1), make(chan wire.Kind, 2), make(chan struct{})}
 	go func() {
 		defer close(o.gone)
 		for messages := wire.NewReader(channel); ; {
@@ -26,7 +27,11 @@ func listen(channel io.Reader) orders {
 			}
 			switch kind {
 			case wire.Stop:
-				replace(o.stop, struct{}{})
+				replace(o.stop, string(body))
+			case wire.Close:
+				if len(body) == 1 && len(o.closed) < cap(o.closed) {
+					o.closed <- wire.Kind(body[0])
+				}
 			case wire.Clock:
 				if now, ok := wire.DecodeClock(body); ok {
 					replace(o.clock, now)

@@ -25,7 +25,7 @@ type ends struct {
 	drain   func() // once no process is left, waits until their output is passed on
 }
 
-func (c *command) openPipes(files stdio) (*ends, error) {
+func (c *command) openPipes(closed <-chan wire.Kind, files stdio) (*ends, error) {
 	var drained sync.WaitGroup
 	e := &ends{drain: drained.Wait}
 	var ours [3]*os.File
@@ -47,6 +47,11 @@ func (c *command) openPipes(files stdio) (*ends, error) {
 		}
 		drained.Go(func() { relay(files.out, ours[1], ours[1]) })
 		drained.Go(func() { relay(files.err, ours[2], ours[2]) })
+		go func() {
+			for kind := range closed { // the command's next write there is a broken pipe
+				map[wire.Kind]*os.File{wire.Stdout: ours[1], wire.Stderr: ours[2]}[kind].Close()
+			}
+		}()
 	}
 	return e, nil
 }
@@ -71,7 +76,8 @@ func (c *command) openTerminal(size wire.Size, resized <-chan wire.Size, files s
 	modes, err := unix.IoctlGetTermios(int(peer), unix.TCGETS)
 	if err == nil {
 		modes.Iflag |= unix.IUTF8
-		err = errors.Join(unix.IoctlSetTermios(int(peer), unix.TCSETS, modes), unix.Fchown(int(peer), int(c.uid), -1), resize(size))
+		err = errors.Join(unix.IoctlSetTermios(int(peer), unix.TCSETS, modes), unix.Fchown(int(peer), int(c.uid), -1), resize(size),
+			os.Symlink("pts/0", "/dev/console")) // it is the first
 	}
 	if err != nil {
 		return nil, wrap("set up", "a terminal", err)

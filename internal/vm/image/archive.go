@@ -139,6 +139,7 @@ func (s *Store) addOCI(ctx context.Context, a archive) (digest.Digest, error) {
 	if err := json.Unmarshal(data, &index); err != nil {
 		return "", fmt.Errorf("index.json is malformed: %w", err)
 	}
+	index.Manifests = slices.DeleteFunc(index.Manifests, descriptor.isAttachment)
 	top, err := choose(index.Manifests)
 	if err != nil {
 		return "", err

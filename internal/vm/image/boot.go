@@ -122,18 +122,19 @@ func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, fu
 	if kernelPath != "" {
 		return givenKernel(kernelPath, microvmDrivers())
 	}
-	cache, slot := s.config.Cache, key("distribution", arch)
+	cache, slot := s.config.Cache, key("distribution", arch, fuseModule)
 	get := func() ([]byte, digest.Digest, error) {
 		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error {
-			if !fromHost() {
-				return s.fetchKernel(ctx, w, microvmDrivers())
+			var fresh bytes.Buffer
+			err := s.distributionKernel(ctx, &fresh)
+			data := fresh.Bytes()
+			if err != nil && ctx.Err() == nil {
+				data, err = s.earlierKernel(err)
 			}
-			k, file, err := hostKernel(os.DirFS("/"))
-			if err != nil {
-				return err
+			if err == nil {
+				_, err = w.Write(data)
 			}
-			s.config.Notice("copying the kernel, once: %s", text.Escape(file))
-			return cbor.NewEncoder(w).Encode(k)
+			return err
 		})
 	}
 	// The pin ties the kernel and the initramfs to one package, so that they always match.
@@ -155,6 +156,30 @@ func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, fu
 		k := new(linux)
 		return k, cbor.Unmarshal(data, k)
 	}, err
+}
+
+// distributionKernel writes the microvm's kernel, fetched or copied, as a linux in CBOR.
+func (s *Store) distributionKernel(ctx context.Context, w io.Writer) error {
+	if !fromHost() {
+		return s.fetchKernel(ctx, w, microvmDrivers())
+	}
+	k, file, err := hostKernel(os.DirFS("/"))
+	if err != nil {
+		return err
+	}
+	s.config.Notice("copying the kernel, once: %s", text.Escape(file))
+	return cbor.NewEncoder(w).Encode(k)
+}
+
+// earlierKernel returns the kernel that was cached without FUSE, for a host that
+// cannot get another. If there is none, it returns the reason for wanting it.
+func (s *Store) earlierKernel(reason error) ([]byte, error) {
+	data, _, err := s.config.Cache.Bytes("kernel-kit", key("distribution", arch), func(io.Writer) error { return reason })
+	if err != nil {
+		return nil, reason
+	}
+	s.config.Notice("keeping the cached kernel, which has no FUSE (%v); to try again, run cordon prune --cache", reason)
+	return data, nil
 }
 
 // fetchKernel writes the distribution's kernel and these drivers, as a linux in CBOR.

@@ -54,7 +54,7 @@ func wantDistribution(t *testing.T, s *image.Store) {
 		modules = append(modules, string(m[1]))
 	}
 	if !bytes.HasPrefix(kernel, []byte("\x7fELF")) || !bytes.Contains(initramfs, []byte("the agent")) ||
-		slices.Index(modules, "virtio_blk") <= slices.Index(modules, "virtio") || !slices.Contains(modules, "overlay") ||
+		slices.Index(modules, "virtio_blk") <= slices.Index(modules, "virtio") || !slices.Contains(modules, "overlay") || !slices.Contains(modules, "fuse") ||
 		slices.Contains(modules, "hv_vmbus") || slices.Contains(modules, "scsi_mod") {
 		t.Errorf("the kernel starts %q, and the modules are %v", kernel[:4], modules)
 	}

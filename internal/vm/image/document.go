@@ -15,6 +15,28 @@ type Settings struct {
 	Env  []string `json:"Env,omitempty"`  // as NAME=value
 	User string   `json:"User,omitempty"` // a name or number, with an optional ":group"
 	Dir  string   `json:"WorkingDir,omitempty"`
+
+	Entrypoint words  `json:"Entrypoint,omitempty"`
+	Cmd        words  `json:"Cmd,omitempty"`
+	StopSignal string `json:"StopSignal,omitempty"` // of the image's own command
+}
+
+// Command returns the image's own command, which may be empty.
+func (s Settings) Command() []string {
+	if slices.Equal(s.Entrypoint, words{""}) { // how a build clears its base's
+		return s.Cmd
+	}
+	return slices.Concat(s.Entrypoint, s.Cmd)
+}
+
+// words are a command. As Docker does, it reads a lone string as one word.
+type words []string
+
+func (w *words) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]string)(w))
 }
 
 // A document has what Cordon reads of an OCI index, manifest or configuration.
@@ -39,6 +61,16 @@ type descriptor struct {
 	Digest   digest.Digest `json:"digest"`
 	Size     int64         `json:"size"`
 	Platform platform      `json:"platform"`
+
+	Annotations struct {
+		Subject   string `json:"io.containerd.manifest.subject"`
+		Reference string `json:"vnd.docker.reference.digest"`
+	} `json:"annotations"`
+}
+
+// isAttachment reports whether d is about another image, as an attestation or a signature is.
+func (d descriptor) isAttachment() bool {
+	return d.Annotations.Subject != "" || d.Annotations.Reference != ""
 }
 
 type platform struct {

@@ -74,7 +74,7 @@ func (s *Store) efiKernel(source digest.Digest, load func() (*linux, error)) (*s
 }
 
 func (s *Store) fetchFirmwareKernel(ctx context.Context) (*store.Entry, error) {
-	return s.config.Cache.Get("kernel-kit", key("distribution", arch, firmwareDrivers()), func(w io.Writer) error {
+	return s.config.Cache.Get("kernel-kit", key("distribution", arch, firmwareDrivers(), fuseModule), func(w io.Writer) error {
 		return s.fetchKernel(ctx, w, firmwareDrivers())
 	})
 }

@@ -67,7 +67,7 @@ func (i installed) load(root fs.FS) (_ *linux, err error) {
 	for _, file := range strings.Fields(string(builtIn)) {
 		have[moduleName(file)] = true
 	}
-	for _, driver := range modules.wanted {
+	for _, driver := range microvmDrivers() {
 		if modules.code[driver] == nil && !have[driver] {
 			return nil, fmt.Errorf("its driver %s is not in /lib/modules/%s", driver, i.release)
 		}

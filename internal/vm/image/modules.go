@@ -24,7 +24,12 @@ type moduleSet struct {
 	code   map[string][]byte // by name
 }
 
-func newModuleSet(wanted []string) moduleSet { return moduleSet{wanted, map[string][]byte{}} }
+// fuseModule is for the command, not the agent, so a kernel will do without it.
+const fuseModule = "fuse"
+
+func newModuleSet(drivers []string) moduleSet {
+	return moduleSet{slices.Concat(drivers, []string{fuseModule}), map[string][]byte{}}
+}
 
 // add keeps a file of a package if it is a wanted module, or one of the libraries.
 func (set moduleSet) add(file string, content io.Reader) error {
@@ -142,7 +147,7 @@ func (set moduleSet) inOrder() ([]module, error) {
 	}
 	for _, name := range set.wanted {
 		if set.code[name] != nil {
-			if err := visit(name); err != nil {
+			if err := visit(name); err != nil && name != fuseModule {
 				return nil, err
 			}
 		}

@@ -46,6 +46,15 @@ func (s *Store) Root(ctx context.Context, d digest.Digest) (*Root, error) {
 	return root, nil
 }
 
+// Settings returns those of the image d, which is here.
+func (s *Store) Settings(d digest.Digest) (Settings, error) {
+	o, err := s.outline(d)
+	if err != nil {
+		return Settings{}, fault.Refused("image %s: %w", d.Short(), err)
+	}
+	return o.settings, nil
+}
+
 func (s *Store) root(ctx context.Context, d digest.Digest, o *outline) (*Root, error) {
 	e, err := s.config.Cache.Get(rootKind, key(d, arch), func(w io.Writer) error {
 		s.config.Notice("making the root disk of %s, once", d.Short())

@@ -2,8 +2,8 @@
 //
 // The job disk holds a [Job]. If the machine has a stream, it carries a yamux
 // session in which the host opens every channel. The first has messages: Clock,
-// Resize and Stop from the host; Stdout, Stderr and last of all Exit from the
-// guest. The second is the command's stdin. A job with egress has a third, for
+// Resize, Close and Stop from the host; Stdout, Stderr and last of all Exit from
+// the guest. The second is the command's stdin. A job with egress has a third, for
 // the tunnel. Without a stream, stdout, stderr and the exit status are on the
 // output disk, with the files.
 //

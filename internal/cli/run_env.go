@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"strings"
+	"unicode"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
+)
+
+const maxEnvFile = 1 << 20
+
+// readEnvFiles returns the variables in files of Docker's --env-file format. A
+// value may be a secret, so no message quotes a line.
+func readEnvFiles(paths []string) (env []string, _ error) {
+	for _, path := range paths {
+		data, err := text.ReadFile(path, maxEnvFile)
+		if err != nil {
+			return nil, fault.Invalid("--env-file: %w", err)
+		}
+		warned := false
+		for i, line := range strings.Split(strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+			// Joining two files can leave a byte-order mark on any line.
+			line = strings.TrimLeftFunc(line, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
+			if line == "" || line[0] == '#' {
+				continue
+			}
+			name, value, assigned := strings.Cut(line, "=")
+			switch {
+			case !assigned:
+				return nil, fault.Invalid("%s:%d: write NAME=VALUE, on one line; Cordon passes on nothing of your environment by itself", path, i+1)
+			case name == "" || strings.ContainsFunc(name, unicode.IsSpace):
+				return nil, fault.Invalid(`%s:%d: write NAME=VALUE, with no "export" before the name and no space in or after it`, path, i+1)
+			case !warned && len(value) > 1 && (value[0] == '"' || value[0] == '\'') && value[len(value)-1] == value[0]:
+				warned = true
+				say("cordon: warning: %s:%d: the quotes are part of the value, as they are for Docker", path, i+1)
+			}
+			env = append(env, line)
+		}
+	}
+	return env, nil
+}

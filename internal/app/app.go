@@ -43,6 +43,7 @@ func New(cfg Config) (*App, error) {
 		return nil, err
 	}
 	a := &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}, hyperV: hyperv.Local()}
+	a.cache.Notice = a.log.notice
 	a.trust.Record = a.logEndorsement
 	return a, nil
 }

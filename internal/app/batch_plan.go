@@ -114,7 +114,7 @@ func (b *batchRun) stateDir() string { return filepath.Join(b.app.batchesDir(), 
 // openState opens the steps' results, and returns the lock on them.
 func (b *batchRun) openState() (lock io.Closer, err error) {
 	dir := b.stateDir()
-	if lock, err = store.Lock(dir); err != nil {
+	if lock, err = store.Lock(dir, "the same batch"); err != nil {
 		return nil, err
 	}
 	defer func(lock io.Closer) {

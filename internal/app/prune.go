@@ -57,7 +57,7 @@ func (a *App) pruneBatches() error {
 			continue
 		}
 		dir := filepath.Join(a.batchesDir(), entry.Name())
-		lock, err := store.Lock(dir)
+		lock, err := store.Lock(dir, "a batch")
 		if err != nil {
 			return err
 		}

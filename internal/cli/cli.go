@@ -16,6 +16,7 @@ import (
 
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
 
@@ -147,6 +148,7 @@ func (e actionError) Unwrap() error { return e.error }
 // action adapts the body of a command to cobra.
 func action(do func(ctx context.Context, a *app.App, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		store.Attend(cmd.Context(), func(format string, args ...any) { say("cordon: "+format, args...) })
 		a, err := app.New(app.Config{Log: os.Stderr})
 		if err == nil {
 			if cmd.Name() != "prune" { // which sweeps aloud

@@ -38,7 +38,7 @@ func run(t *testing.T, argv ...string) string {
 func cached(t *testing.T, name string, build func(path string)) string {
 	t.Helper()
 	path := filepath.Join(filepath.Dir(testbin.Cache(t)), "hosts", name)
-	lock, err := store.Lock(path)
+	lock, err := store.LockContext(t.Context(), t.Logf, path, path)
 	ok(t, err)
 	defer lock.Close()
 	if _, err := os.Stat(path); err != nil {

@@ -95,7 +95,7 @@ func lines(r io.Reader, visit func(line []byte) error) error {
 
 // Append adds an entry, durably. It never mends damage, which stays for Read to find.
 func (j *Journal) Append(e Entry) error {
-	lock, err := store.Lock(j.path)
+	lock, err := store.Lock(j.path, "the log")
 	if err != nil {
 		return err
 	}

@@ -49,7 +49,7 @@ func Debit(home, label string, most int, now time.Time) (int, error) {
 }
 
 func debit(path, label string, most int, today string) (int, error) {
-	lock, err := store.Lock(path)
+	lock, err := store.Lock(path, "the ledger of releases")
 	if err != nil {
 		return 0, err
 	}

@@ -53,7 +53,7 @@ func (o *Folder) record(home string) (record, error) {
 }
 
 func (o *Folder) amend(home string, change func(*record)) error {
-	lock, err := store.Lock(filepath.Join(home, "releases", "all"))
+	lock, err := store.Lock(filepath.Join(home, "releases", "all"), "the records of releases")
 	if err != nil {
 		return err
 	}

@@ -5,12 +5,10 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
 	"github.com/rogpeppe/go-internal/robustio"
 )
 
@@ -64,16 +62,3 @@ func Rename(from, to string) error { return robustio.Rename(from, to) }
 // ReadFile is os.ReadFile for a file that Write may be replacing, which Windows
 // refuses to open for that moment.
 func ReadFile(path string) ([]byte, error) { return robustio.ReadFile(path) }
-
-// Lock waits for the exclusive lock that guards path, creating its folder if
-// need be. The lock ends with Close, or with the process.
-func Lock(path string) (io.Closer, error) {
-	if err := MkdirAll(filepath.Dir(path)); err != nil {
-		return nil, err
-	}
-	lock := flock.New(path + ".lock")
-	if err := lock.Lock(); err != nil {
-		return nil, fmt.Errorf("cannot lock %s: %w", path, err)
-	}
-	return lock, nil
-}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,10 +15,32 @@ import (
 // A Cache holds data that can be rebuilt from a source. An entry is the file
 // KIND/SOURCE, beside a record of the digests of its source and of itself.
 // One that does not match its record is rebuilt, never used.
-type Cache struct{ dir string }
+type Cache struct {
+	// Notice, if set before the Cache is used, is told of waits.
+	Notice Notice
+
+	dir string
+	ctx context.Context // see Until
+}
 
 // OpenCache returns the cache in dir, which is made on first use.
-func OpenCache(dir string) *Cache { return &Cache{dir} }
+func OpenCache(dir string) *Cache { return &Cache{dir: dir} }
+
+// Until returns the same cache, which waits for another's build only as long as
+// ctx lasts. Otherwise it waits as Lock does.
+func (c *Cache) Until(ctx context.Context) *Cache {
+	other := *c
+	other.ctx = ctx
+	return &other
+}
+
+func (c *Cache) lock(kind string, source digest.Digest) (*Held, error) {
+	what := fmt.Sprintf("an entry of the cache (%s)", kind)
+	if c.ctx == nil {
+		return Lock(c.path(kind, source), what)
+	}
+	return LockContext(c.ctx, c.Notice, c.path(kind, source), what)
+}
 
 // Dir returns the cache's folder.
 func (c *Cache) Dir() string { return c.dir }
@@ -88,7 +111,7 @@ func (c *Cache) get(kind string, source digest.Digest, build func(io.Writer) err
 	if e, err := open(path, source, m); err == nil {
 		return e, nil
 	}
-	lock, err := Lock(path)
+	lock, err := c.lock(kind, source)
 	if err != nil {
 		return nil, err
 	}

@@ -36,7 +36,7 @@ func (c *Cache) Empty() (freed int64, err error) {
 }
 
 func (c *Cache) drop(kind string, source digest.Digest) (size int64, err error) {
-	lock, err := Lock(c.path(kind, source))
+	lock, err := c.lock(kind, source)
 	if err != nil {
 		return 0, err
 	}

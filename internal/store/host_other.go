@@ -5,6 +5,8 @@ package store
 import (
 	"errors"
 	"os"
+
+	"github.com/gofrs/flock"
 )
 
 // Mkdir makes a folder that is closed to other users.
@@ -17,3 +19,6 @@ func syncDir(dir string) error {
 	}
 	return errors.Join(f.Sync(), f.Close())
 }
+
+// removeLock removes the file first, so that whoever locks it next sees that it is gone.
+func removeLock(lock *flock.Flock) error { return errors.Join(os.RemoveAll(lock.Path()), lock.Close()) }

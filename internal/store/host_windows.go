@@ -2,8 +2,10 @@ package store
 
 import (
 	"io/fs"
+	"os"
 	"unsafe"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/sys/windows"
 )
 
@@ -37,3 +39,10 @@ func mkdir(dir string) error {
 
 // syncDir does nothing: Windows has no documented way to sync a folder.
 func syncDir(string) error { return nil }
+
+// removeLock closes the file first, since Windows removes none that is open.
+func removeLock(lock *flock.Flock) error {
+	err := lock.Close()
+	_ = os.Remove(lock.Path()) // or another has it by now
+	return err
+}

@@ -3,12 +3,10 @@ package store
 import (
 	"crypto/rand"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/gofrs/flock"
 	"github.com/rogpeppe/go-internal/robustio"
 )
 
@@ -16,22 +14,19 @@ import (
 // so that Sweep can tell it from one whose process was killed.
 type Scratch struct {
 	Dir  string
-	lock *flock.Flock
+	lock *Held
 }
 
 const scratchPrefix = "run-"
 
 // NewScratch makes a Scratch in parent.
-func NewScratch(parent string) (*Scratch, error) {
-	all, err := Lock(filepath.Join(parent, "all"))
-	if err != nil {
-		return nil, err
-	}
-	defer all.Close()
-	s := &Scratch{Dir: filepath.Join(parent, scratchPrefix+strings.ToLower(rand.Text()[:12]))}
-	s.lock = flock.New(s.Dir + ".lock")
-	if err := s.lock.Lock(); err != nil {
-		return nil, err
+func NewScratch(parent string) (_ *Scratch, err error) {
+	s := new(Scratch)
+	for s.lock == nil { // or a Sweep took the lock as soon as its file was there
+		s.Dir = filepath.Join(parent, scratchPrefix+strings.ToLower(rand.Text()[:12]))
+		if s.lock, err = tryLock(s.Dir); err != nil {
+			return nil, err
+		}
 	}
 	if err := os.Mkdir(s.Dir, 0o700); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -41,13 +36,10 @@ func NewScratch(parent string) (*Scratch, error) {
 
 // Close removes the folder. If it cannot, it leaves it for Sweep.
 func (s *Scratch) Close() error {
-	if err := errors.Join(robustio.RemoveAll(s.Dir), s.lock.Close()); err != nil {
-		return err
+	if err := robustio.RemoveAll(s.Dir); err != nil {
+		return errors.Join(err, s.Leave())
 	}
-	if err := os.Remove(s.lock.Path()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return s.lock.Remove()
 }
 
 // Leave gives up the lock, and leaves the folder for Sweep.
@@ -75,16 +67,11 @@ func SweepAfter(parent string, undo func(dir string) error) (removed int, err er
 }
 
 func sweep(dir string, undo func(string) error) (bool, error) {
-	all, err := Lock(filepath.Join(filepath.Dir(dir), "all")) // or a new run could be caught before it has its lock
-	if err != nil {
+	lock, err := tryLock(dir)
+	if lock == nil {
 		return false, err
 	}
-	s := &Scratch{Dir: dir, lock: flock.New(dir + ".lock")}
-	free, err := s.lock.TryLock()
-	all.Close()
-	if !free {
-		return false, err
-	}
+	s := &Scratch{Dir: dir, lock: lock}
 	if err := undo(dir); err != nil {
 		return false, errors.Join(err, s.Leave())
 	}

@@ -28,7 +28,7 @@ func TestSweepRemovesOnlyScratchWhoseLockIsFree(t *testing.T) {
 	if err := live.Close(); err != nil {
 		t.Fatal(err)
 	}
-	if entries, _ := os.ReadDir(parent); len(entries) != 1 {
-		t.Errorf("left %v, want the shared lock alone", entries)
+	if entries, _ := os.ReadDir(parent); len(entries) != 0 {
+		t.Errorf("left %v", entries)
 	}
 }

@@ -3,6 +3,7 @@
 package testbin
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,7 +69,7 @@ func build(tb testing.TB, pkg, name string, env ...string) string {
 	_, source, _, _ := runtime.Caller(0) // each checkout has its own binaries
 	path := filepath.Join(root(tb), digest.Of([]byte(source)).Hex()[:16], name)
 	once, _ := built.LoadOrStore(path, sync.OnceValues(func() ([]byte, error) {
-		lock, err := store.Lock(path)
+		lock, err := store.LockContext(context.Background(), nil, path, path)
 		if err != nil {
 			return nil, err
 		}

@@ -142,7 +142,7 @@ func (s *Store) write(event Event, e Endorsement) error {
 
 // locked runs change while no other process can change the store.
 func (s *Store) locked(change func() error) error {
-	lock, err := store.Lock(filepath.Join(s.dir, "all"))
+	lock, err := store.Lock(filepath.Join(s.dir, "all"), "the endorsements")
 	if err != nil {
 		return err
 	}

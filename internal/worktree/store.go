@@ -90,7 +90,9 @@ func checkRunID(id string) error {
 
 func (s *Store) archive(runID string) string { return filepath.Join(s.dir, runID+".zip") }
 
-func (s *Store) lock() (io.Closer, error) { return store.Lock(filepath.Join(s.dir, "all")) }
+func (s *Store) lock() (io.Closer, error) {
+	return store.Lock(filepath.Join(s.dir, "all"), "the unapplied changes")
+}
 
 func (s *Store) keep(m *manifest, before, after *os.Root) error {
 	lock, err := s.lock()

@@ -55,7 +55,7 @@ func dataDir(home, name string) (string, error) {
 
 // lockData keeps the lock apart from the folders, where it could have the name of one.
 func lockData(dir string) (io.Closer, error) {
-	return store.Lock(filepath.Join(filepath.Dir(dir), "locks", filepath.Base(dir)))
+	return store.Lock(filepath.Join(filepath.Dir(dir), "locks", filepath.Base(dir)), "the data disk")
 }
 
 // PackData stores a folder, or a file under its own name, as a data disk. It

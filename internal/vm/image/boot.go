@@ -122,7 +122,7 @@ func (s *Store) linux(ctx context.Context, kernelPath string) (digest.Digest, fu
 	if kernelPath != "" {
 		return givenKernel(kernelPath, microvmDrivers())
 	}
-	cache, slot := s.config.Cache, key("distribution", arch, fuseModule)
+	cache, slot := s.config.Cache.Until(ctx), key("distribution", arch, fuseModule)
 	get := func() ([]byte, digest.Digest, error) {
 		return cache.Bytes("kernel-kit", slot, func(w io.Writer) error {
 			var fresh bytes.Buffer

@@ -68,7 +68,7 @@ func (c *catalog) isSound() bool {
 // update changes the catalog under its lock. Whether or not change succeeds,
 // it then removes the blobs that no listed image needs.
 func (s *Store) update(change func(*catalog) error) error {
-	lock, err := store.Lock(s.catalogPath())
+	lock, err := store.Lock(s.catalogPath(), "the images")
 	if err != nil {
 		return err
 	}

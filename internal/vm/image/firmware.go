@@ -74,14 +74,14 @@ func (s *Store) efiKernel(source digest.Digest, load func() (*linux, error)) (*s
 }
 
 func (s *Store) fetchFirmwareKernel(ctx context.Context) (*store.Entry, error) {
-	return s.config.Cache.Get("kernel-kit", key("distribution", arch, firmwareDrivers(), fuseModule), func(w io.Writer) error {
+	return s.config.Cache.Until(ctx).Get("kernel-kit", key("distribution", arch, firmwareDrivers(), fuseModule), func(w io.Writer) error {
 		return s.fetchKernel(ctx, w, firmwareDrivers())
 	})
 }
 
 func (s *Store) fetchLoader(ctx context.Context) (*store.Entry, error) {
 	const program = "systemd-bootx64.efi"
-	return s.config.Cache.Get("loader", key("distribution", arch), func(w io.Writer) error {
+	return s.config.Cache.Until(ctx).Get("loader", key("distribution", arch), func(w io.Writer) error {
 		return s.fetch(ctx, "the boot loader", named("systemd-boot-efi"), func(deb *os.File) error {
 			var code []byte
 			err := walkDeb(deb, func(name string, content io.Reader) (err error) {

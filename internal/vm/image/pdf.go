@@ -25,7 +25,7 @@ import (
 func (s *Store) PDF(ctx context.Context) (*Root, error) { return s.rootPart(ctx, pdfPart) }
 
 func (s *Store) fetchPDF(ctx context.Context) (*store.Entry, error) {
-	return s.config.Cache.Get(rootKind, key("pdf", arch), func(w io.Writer) error {
+	return s.config.Cache.Until(ctx).Get(rootKind, key("pdf", arch), func(w io.Writer) error {
 		if fromHost() {
 			programs, files, err := hostPoppler(ctx)
 			if err != nil {

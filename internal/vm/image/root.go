@@ -56,7 +56,7 @@ func (s *Store) Settings(d digest.Digest) (Settings, error) {
 }
 
 func (s *Store) root(ctx context.Context, d digest.Digest, o *outline) (*Root, error) {
-	e, err := s.config.Cache.Get(rootKind, key(d, arch), func(w io.Writer) error {
+	e, err := s.config.Cache.Until(ctx).Get(rootKind, key(d, arch), func(w io.Writer) error {
 		s.config.Notice("making the root disk of %s, once", d.Short())
 		return writeDisk(w.(*os.File), s.layers(ctx, o))
 	})
@@ -76,7 +76,7 @@ func (s *Store) rootPart(ctx context.Context, name string) (*Root, error) {
 }
 
 func (s *Store) fetchBase(ctx context.Context) (*store.Entry, error) {
-	return s.config.Cache.Get(rootKind, key("base", arch), func(w io.Writer) error {
+	return s.config.Cache.Until(ctx).Get(rootKind, key("base", arch), func(w io.Writer) error {
 		base, err := s.baseTar(ctx)
 		if err != nil {
 			return err

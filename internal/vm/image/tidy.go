@@ -10,7 +10,7 @@ import (
 // Tidy removes what a killed pull, import or download left. It waits for a pull or import that is under way.
 func (s *Store) Tidy() error {
 	if blobs, _ := os.ReadDir(s.blobDir()); len(blobs) > 0 {
-		lock, err := store.Lock(s.catalogPath())
+		lock, err := store.Lock(s.catalogPath(), "the images")
 		if err != nil {
 			return err
 		}

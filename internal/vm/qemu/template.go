@@ -52,7 +52,7 @@ func (p *plan) prepareTemplate(ctx context.Context) error {
 	_, missing := os.Stat(filepath.Join(cache.Dir(), templateKind, t.key.Hex()))
 	go func() {
 		defer close(t.ready)
-		t.entry, t.err = cache.Get(templateKind, t.key, func(w io.Writer) error { return p.saveTemplate(background, w) })
+		t.entry, t.err = cache.Until(background).Get(templateKind, t.key, func(w io.Writer) error { return p.saveTemplate(background, w) })
 	}()
 	if missing != nil {
 		if err := t.await(ctx); err != nil {

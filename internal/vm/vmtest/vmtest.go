@@ -72,7 +72,7 @@ func Debian(tb testing.TB, packages ...string) string {
 	tb.Helper()
 	packages = slices.Sorted(slices.Values(packages))
 	path := filepath.Join(folder(tb, "debian"), strings.Join(append([]string{"debian"}, packages...), "_")+".tar")
-	lock, err := store.Lock(path)
+	lock, err := store.LockContext(tb.Context(), tb.Logf, path, path)
 	if err != nil {
 		tb.Fatal(err)
 	}

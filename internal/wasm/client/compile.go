@@ -55,7 +55,7 @@ func Describe(ctx context.Context, cfg Config, source []byte) (Description, erro
 		err = compile(io.Discard)
 	} else {
 		var entry *store.Entry
-		if entry, err = cfg.Cache.Get(cacheKind, cacheKey(digest.Of(source)), compile); err == nil {
+		if entry, err = cfg.Cache.Until(ctx).Get(cacheKind, cacheKey(digest.Of(source)), compile); err == nil {
 			err = entry.File.Close()
 		}
 	}

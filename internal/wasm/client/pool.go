@@ -108,7 +108,7 @@ func newPool(cfg Config, task contract.Task, binary func() ([]byte, error)) (*Po
 func (p *Pool) dataLimit(codeSize int64) int64 { return p.task.Limits.Memory + 2*codeSize + p.overhead }
 
 func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
-	return p.cfg.Cache.Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
+	return p.cfg.Cache.Until(ctx).Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
 		binary, err := p.binary()
 		if err != nil {
 			return err

@@ -51,8 +51,8 @@ func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeede
 	if cmd.stage != nil {
 		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
 		if err = c.rescue(problem, cmd.workOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
-			c.log.notice("%v", summary)
-			c.log.notice("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
+			c.app.routine(c.log)("%v", summary)
+			c.app.routine(c.log)("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
 		}
 	}
 	if cmd.job.OutDir != "" {
@@ -79,7 +79,7 @@ func (cmd *command) saveImage(ctx context.Context, c *call) error {
 	}
 	saved, err := c.app.images().ImportTar(ctx, cmd.SaveImage, cmd.root, settings)
 	if err == nil {
-		c.log.notice("saved the image %s (%s)", cmd.SaveImage, saved.Short())
+		c.app.routine(c.log)("saved the image %s (%s)", cmd.SaveImage, saved.Short())
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -9,6 +10,9 @@ import (
 )
 
 const maxEnvFile = 1 << 20
+
+// shellLike matches a value that a shell would read as quoted, or as ending in a comment.
+var shellLike = regexp.MustCompile(`^".*"\s*$|^'.*'\s*$|\s#`)
 
 // readEnvFiles returns the variables in files of Docker's --env-file format. A
 // value may be a secret, so no message quotes a line.
@@ -31,9 +35,9 @@ func readEnvFiles(paths []string) (env []string, _ error) {
 				return nil, fault.Invalid("%s:%d: write NAME=VALUE, on one line; Cordon passes on nothing of your environment by itself", path, i+1)
 			case name == "" || strings.ContainsFunc(name, unicode.IsSpace):
 				return nil, fault.Invalid(`%s:%d: write NAME=VALUE, with no "export" before the name and no space in or after it`, path, i+1)
-			case !warned && len(value) > 1 && (value[0] == '"' || value[0] == '\'') && value[len(value)-1] == value[0]:
+			case !warned && shellLike.MatchString(value):
 				warned = true
-				say("cordon: warning: %s:%d: the quotes are part of the value, as they are for Docker", path, i+1)
+				say("cordon: warning: %s:%d: quotes, and a # after a value, are part of the value, as they are for Docker", path, i+1)
 			}
 			env = append(env, line)
 		}

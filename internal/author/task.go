@@ -1,7 +1,6 @@
 package author
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +56,7 @@ func (b *builder) module(ctx context.Context, n *node) digest.Digest {
 	if d, ok := b.modules[path]; ok || b.err != nil {
 		return d
 	}
-	source, err := readModule(path)
+	source, err := b.readModule(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		b.fail(n, "%s does not exist: compile the task first, or correct the path", text.Escape(path))
 	} else if err != nil {
@@ -76,8 +75,22 @@ func (b *builder) module(ctx context.Context, n *node) digest.Digest {
 	return d
 }
 
+// checkSize refuses a blob for which the bundle has no room, before it is read.
+func (b *builder) checkSize(size int64) error {
+	if size > bundle.MaxBlob {
+		return fmt.Errorf("larger than the limit of %s", text.Size(bundle.MaxBlob))
+	}
+	for _, blob := range b.blobs {
+		size += int64(len(blob))
+	}
+	if size > bundle.MaxSize {
+		return fmt.Errorf("too large for the rest of the bundle's limit of %s", text.Size(bundle.MaxSize))
+	}
+	return nil
+}
+
 // readModule returns a binary as it is, and the text format as UTF-8.
-func readModule(path string) ([]byte, error) {
+func (b *builder) readModule(path string) ([]byte, error) {
 	if err := checkRegular(path); err != nil {
 		return nil, err
 	}
@@ -86,17 +99,24 @@ func readModule(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	name := text.Escape(path)
-	source, err := io.ReadAll(io.LimitReader(f, bundle.MaxBlob+1))
-	switch {
-	case err != nil:
+	info, err := f.Stat()
+	if err != nil {
 		return nil, err
-	case int64(len(source)) > bundle.MaxBlob:
-		return nil, fmt.Errorf("%s is larger than the limit of %s", name, text.Size(bundle.MaxBlob))
-	case bytes.HasPrefix(source, []byte(wasmMagic)):
-		return source, nil
+	}
+	name := text.Escape(path)
+	if err := b.checkSize(info.Size()); err != nil {
+		return nil, fmt.Errorf("%s is %w", name, err)
+	}
+	magic := make([]byte, len(wasmMagic))
+	switch _, err := f.ReadAt(magic, 0); {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, err
+	case string(magic) == wasmMagic:
+		source := make([]byte, info.Size())
+		_, err := io.ReadFull(f, source)
+		return source, err
 	case filepath.Ext(path) == ".wasm":
 		return nil, fmt.Errorf("%s is not WebAssembly: build Go with GOOS=wasip1 GOARCH=wasm, and name the text format .wat", name)
 	}
-	return text.Read(name, bytes.NewReader(source), bundle.MaxBlob)
+	return text.Read(name, f, bundle.MaxBlob)
 }

@@ -87,13 +87,18 @@ func (b *builder) files(ctx context.Context, n *node) digest.Digest {
 	var blob bytes.Buffer
 	w := tar.NewWriter(&blob)
 	// A bundle built into the folder must not end up in the next one.
-	filter := bulk.Filter{Exclude: []string{"*.cordon", ".git"}, Notice: b.tools.Notice}
+	filter := bulk.Filter{Exclude: []string{"*.cordon", ".git"}}
+	var size int64
 	err := filter.Walk(ctx, bulk.Given(dir), func(e bulk.Entry) error {
-		if int64(blob.Len())+e.Size > bundle.MaxBlob {
+		const block = 512 // of a tar: one for the header, and whole ones for the content
+		if size += block + (e.Size+block-1)/block*block; size > bundle.MaxBlob {
 			return fmt.Errorf("it is larger than the limit of %s: put large files in the image", text.Size(bundle.MaxBlob))
 		}
-		return addFile(w, e)
+		return nil
 	})
+	if filter.Notice = b.tools.Notice; err == nil {
+		err = filter.Walk(ctx, bulk.Given(dir), func(e bulk.Entry) error { return addFile(w, e) })
+	}
 	if err == nil {
 		err = w.Close()
 	}

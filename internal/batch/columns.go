@@ -133,6 +133,9 @@ func (in *input) empty(cells []string) bool {
 // bind gives each input its column.
 func (ins *inputs) bind(cells []string, notice func(string)) error {
 	var unknown []int
+	for len(cells) > 0 && blank(cells[len(cells)-1:]) {
+		cells = cells[:len(cells)-1]
+	}
 	for i, cell := range cells {
 		switch found := ins.find(cell); {
 		case len(found) > 1:
@@ -141,7 +144,7 @@ func (ins *inputs) bind(cells []string, notice func(string)) error {
 			return fmt.Errorf("columns %d (%.70q) and %d (%.70q) both give %s: remove or rename one", found[0].column+1, cells[found[0].column], i+1, cell, found[0].path)
 		case len(found) == 1:
 			found[0].column = i
-		case !blank(cells[i:]):
+		default:
 			unknown = append(unknown, i)
 		}
 	}

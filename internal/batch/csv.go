@@ -148,7 +148,7 @@ func (s *sheet) sample(data []byte) {
 
 func (s *sheet) read(skipped int) error {
 	limit := &io.LimitedReader{R: s.in, N: maxRow}
-	reader := newCSV(limit, s.comma)
+	reader := newCSV(&narrower{r: limit, comma: byte(s.comma), spaced: s.spaced}, s.comma)
 	reader.ReuseRecord, reader.TrimLeadingSpace, reader.LazyQuotes = true, s.spaced, true
 	if _, err := reader.Read(); err != nil {
 		return s.invalid(s.line, "%w", err)
@@ -201,6 +201,8 @@ func (s *sheet) warnOfSwallowing(line int, cells []string) {
 // object returns the JSON of a row.
 func (s *sheet) object(cells []string) ([]byte, error) {
 	switch n := len(cells); {
+	case n > maxCells:
+		return nil, errWideRow
 	case n < s.named:
 		return nil, fmt.Errorf("the row has %s and the header has %d: add the missing ones, even if empty", text.Count(n, "cell"), s.named)
 	case !blank(cells[s.named:]) || n != s.named && n != s.usual && n != len(s.cells):

@@ -31,17 +31,23 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 // name and says why not.
 func Read(name string, r io.Reader, limit int64) ([]byte, error) {
 	var buf bytes.Buffer
+	tooLarge := func() error { return fmt.Errorf("%s: larger than the limit of %s", name, Size(limit)) }
 	if f, ok := r.(*os.File); ok {
-		if info, err := f.Stat(); err == nil {
-			buf.Grow(int(min(info.Size(), limit)) + bytes.MinRead)
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			if info.Size() > limit {
+				return nil, tooLarge()
+			}
+			buf.Grow(int(info.Size()) + bytes.MinRead)
 		}
 	}
-	if _, err := buf.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
+	if n, err := buf.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
+	} else if n > limit {
+		return nil, tooLarge()
 	}
 	data, whole := decode(buf.Bytes())
-	if int64(max(buf.Len(), len(data))) > limit {
-		return nil, fmt.Errorf("%s: larger than the limit of %s", name, Size(limit))
+	if int64(len(data)) > limit {
+		return nil, tooLarge()
 	}
 	if !whole {
 		return nil, fmt.Errorf("%s: it starts as UTF-16 but is damaged or cut short: save it again, as UTF-8", name)

@@ -30,18 +30,18 @@ func (a *App) Endorse(b *Bundle, answer Answer) error {
 	if err := sameDigest("shape", answer.Shape, b.Shape); err != nil {
 		return err
 	}
-	if answer.Terms.Screen && !slices.ContainsFunc(b.Functions, func(f *flow.Function) bool { return len(f.Exposures) == 0 }) {
-		return fault.Refused("not endorsed: every function of %s has services, and a screened call can have none", b.Contract.Name())
+	if a.Resolve(b, answer.Terms).Screen && !slices.ContainsFunc(b.Functions, func(f *flow.Function) bool { return len(f.Exposures) == 0 }) {
+		return fault.Refused("not endorsed: every function of %s has services, and a screened call can have none; to do without the screen, use cordon endorse --no-screen", b.Contract.Name())
 	}
-	all, _ := a.Endorsements() // only for the warning
-	wasScreened := slices.ContainsFunc(all, func(e trust.Endorsement) bool { return e.Name == b.Contract.Name() && e.Terms.Screen })
-	if err := a.trust.Endorse(b.Analysis, answer.Terms, time.Now()); err != nil {
-		return err
+	if _, damage := a.trust.List(); damage != nil {
+		a.log.notice("warning: a record is damaged, and if it had --screen for %s, that is not kept; see cordon list", b.Contract.Name())
 	}
-	if wasScreened && !answer.Terms.Screen {
-		a.log.notice("warning: you endorsed %s with --screen before, and calls of this bundle will not be screened; to keep that, endorse it again with --screen", b.Contract.Name())
-	}
-	return nil
+	return a.trust.Endorse(b.Analysis, answer.Terms, time.Now())
+}
+
+// Resolve adds to a choice the terms that endorsing b would keep.
+func (a *App) Resolve(b *Bundle, choice trust.Choice) trust.Choice {
+	return a.trust.Resolve(b.Analysis, choice)
 }
 
 // endorsed refuses b unless it is endorsed, and says so if a pin has just done that.

@@ -19,22 +19,27 @@ func newEndorsement(a *flow.Analysis, terms Terms, now time.Time) Endorsement {
 	return Endorsement{Version: Version, Name: a.Contract.Name(), Identity: a.Contract.Identity(), Shape: a.Shape, Endorsed: now.UTC(), Terms: terms}
 }
 
-// Endorse records that the caller endorses a contract, as choice alone says.
-// A pin takes the place of any other of that name.
+// Endorse records that the caller endorses a contract, with choice as Resolve
+// completes it. A pin takes the place of any other of that name.
 func (s *Store) Endorse(a *flow.Analysis, choice Choice, now time.Time) error {
 	if now.IsZero() {
 		return errNoTime
 	}
-	terms, err := choice.Terms(a)
-	if err != nil {
-		return err
-	}
-	e := newEndorsement(a, terms, now)
-	e.Pinned = choice.Pin
 	return s.locked(func() error {
-		if _, _, err := s.read(e.Identity); err != nil {
+		old, _, err := s.read(a.Contract.Identity())
+		if err != nil {
 			return err
 		}
+		if old.Pinned && choice == (Choice{}) {
+			return nil // a new date would put the pin after a later screen or revocation
+		}
+		choice := s.Resolve(a, choice)
+		terms, err := choice.Terms(a)
+		if err != nil {
+			return err
+		}
+		e := newEndorsement(a, terms, now)
+		e.Pinned = choice.Pin
 		if e.Pinned {
 			all, _ := s.List() // no pin admits anything while a record is damaged
 			if err := s.unpin(all, func(old Endorsement) bool { return old.Name == e.Name && old.Identity != e.Identity }); err != nil {

@@ -72,6 +72,7 @@ func (s *Store) pinFor(a *flow.Analysis) (Endorsement, error) {
 		reasons = []string{"your pin ended when you revoked a contract of this name"}
 	default:
 		if reasons = base.Terms.breaches(a); len(reasons) == 0 {
+			base.Terms.Screen = base.Terms.Screen || screenedSince(named, base)
 			return base, nil
 		}
 	}

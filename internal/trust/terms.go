@@ -48,13 +48,16 @@ type Secret struct {
 	Service string `json:"service"`
 }
 
-// A Choice is what the caller says when endorsing. A limit that is zero or nil
-// is that of the contract as it stands.
+// A Choice is what the caller says when endorsing. What it leaves unsaid stays
+// as it was: see Store.Resolve. A limit that is still zero or nil then is that
+// of the contract as it stands.
 type Choice struct {
 	Pin, Screen bool
 	MaxTime     time.Duration
 	MaxMemory   int64
 	MinTier     *policy.Tier
+	// These keep a term from being carried over.
+	NoPin, NoScreen, ResetLimits bool
 }
 
 // Terms returns the terms on which c would endorse a. It refuses if a is outside them.

@@ -61,7 +61,7 @@ func Open(path string, cfg Config) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bundle{a, b}, nil
+	return &Bundle{a.Unlogged(), b}, nil
 }
 
 // A Report says who can learn what. It marshals to the JSON of cordon inspect --json.
@@ -102,6 +102,9 @@ func (b *Bundle) Inspect() (Report, error) {
 
 // Endorse allows the bundle to run from now on, if it has this identity. Pass
 // the identity that a person reviewed, not whatever Inspect just returned.
+//
+// It keeps the screen, pin and limits of an existing endorsement, and a new
+// version of a screened name is screened. Only cordon endorse drops a term.
 func (b *Bundle) Endorse(identity string) error {
 	return b.app.Endorse(b.bundle, app.Answer{Identity: identity})
 }

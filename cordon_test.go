@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -12,6 +14,7 @@ import (
 
 	"example.com/cordon"
 	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/trust"
 )
 
 const question = `{"question": "why"}`
@@ -62,6 +65,41 @@ func TestOnlyTheReviewedIdentityEndorses(t *testing.T) {
 	}
 	if _, err := b.Prepare("ask", cordon.Options{}); !errors.Is(err, cordon.ErrRefused) {
 		t.Errorf("Prepare = %v, want a refusal", err)
+	}
+}
+
+func TestEndorseKeepsTheTerms(t *testing.T) {
+	b, home := open(t)
+	a, err := app.New(app.Config{Home: home, Cache: config.Cache})
+	if err != nil {
+		t.Fatal(err)
+	}
+	same, err := app.Open(answerBundle)
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = a.Endorse(same, app.Answer{Identity: reviewedIdentity, Terms: trust.Choice{Screen: true, Pin: true, MaxTime: time.Hour}})
+	if err = errors.Join(err, b.Endorse(reviewedIdentity)); err != nil {
+		t.Fatal(err)
+	}
+	if all, err := a.Endorsements(); err != nil || len(all) != 1 || !all[0].Pinned || !all[0].Terms.Screen || all[0].Terms.MaxTime != time.Hour {
+		t.Errorf("got %+v, %v", all, err)
+	}
+}
+
+func TestACallNeedsNoLog(t *testing.T) {
+	b, home := open(t)
+	log := filepath.Join(home, "log")
+	if err := errors.Join(b.Endorse(reviewedIdentity), os.RemoveAll(log), os.WriteFile(log, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	f, err := b.Prepare("ask", cordon.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	if _, _, err := f.Call(t.Context(), []byte(question)); err != nil {
+		t.Error(err)
 	}
 }
 

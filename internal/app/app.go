@@ -13,6 +13,7 @@ import (
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/trust"
 	"example.com/cordon/internal/vm/hyperv"
+	"example.com/cordon/internal/vm/image"
 	"example.com/cordon/internal/wasm/client"
 )
 
@@ -33,7 +34,8 @@ type App struct {
 	log   *logger
 	quiet bool // whether routine notices are left out
 
-	hyperV *hyperv.Host // nil, except on Windows
+	unlogged bool         // see Unlogged
+	hyperV   *hyperv.Host // nil, except on Windows
 }
 
 // New fills in cfg's defaults. It touches no file.
@@ -43,7 +45,10 @@ func New(cfg Config) (*App, error) {
 		return nil, err
 	}
 	a := &App{home: home, bin: cfg.Bin, cache: store.OpenCache(cache), trust: trust.Open(home), log: &logger{w: cfg.Log}, hyperV: hyperv.Local()}
-	a.cache.Notice = a.log.notice
+	a.cache.Notice, a.cache.Keep = a.log.notice, image.Irreplaceable
+	if a.cache.Max, err = cacheMax(); err != nil {
+		return nil, err
+	}
 	a.trust.Record = a.logEndorsement
 	return a, nil
 }

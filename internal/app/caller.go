@@ -97,7 +97,21 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 		}
 		c.steps = append(c.steps, newStep(s.Node, width, box, typed != nil))
 	}
+	if err := a.CheckState(savedBy(typed)...); err != nil {
+		return nil, err
+	}
 	return c, c.checkFiles()
+}
+
+// savedBy names the folders of the state that a command, if there is one, writes when it has run.
+func savedBy(typed *command) (folders []string) {
+	if typed != nil && typed.Work != "" {
+		folders = append(folders, "changes")
+	}
+	if typed != nil && typed.SaveImage != "" {
+		folders = append(folders, "images", "images/blobs")
+	}
+	return folders
 }
 
 func (c *Caller) checkFiles() error {

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/text"
 )
 
 // folders returns the state folder and the cache's, on the system goos.
@@ -30,4 +33,16 @@ func folder(given, variable string, base func() (string, error), name string) (s
 		return "", fmt.Errorf("%w: set %s", err, variable)
 	}
 	return filepath.Join(dir, name), nil
+}
+
+// cacheMax returns the cap on the cache's size.
+func cacheMax() (int64, error) {
+	size, err := text.ParseSize(cmp.Or(os.Getenv("CORDON_CACHE_MAX"), "10GiB"))
+	if err != nil {
+		return 0, fault.Invalid("CORDON_CACHE_MAX: %w", err)
+	}
+	if size == 0 { // which some tools take for no cache, and others for no cap
+		return 0, fault.Invalid("CORDON_CACHE_MAX must be more than 0")
+	}
+	return size, nil
 }

@@ -2,7 +2,7 @@ package app
 
 import (
 	"fmt"
-	"strings"
+	"path/filepath"
 	"time"
 
 	"example.com/cordon/internal/digest"
@@ -11,6 +11,30 @@ import (
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/trust"
 )
+
+// Unlogged returns an App for a front that logs no run, and so needs no writable log.
+func (a *App) Unlogged() *App {
+	other := *a
+	other.unlogged = true
+	return &other
+}
+
+// CheckState finds out, before any work, that the log or one of these folders
+// of the state could not be written.
+func (a *App) CheckState(folders ...string) (err error) {
+	if !a.unlogged {
+		err = journal.Open(a.home).Check()
+	}
+	for _, name := range folders {
+		if err == nil {
+			err = writable(filepath.Join(a.home, name))
+		}
+	}
+	if err != nil { // the machine's fault, whatever its class
+		return fmt.Errorf("cannot write to the state folder: %s; set CORDON_HOME to a folder that you can write to", err.Error())
+	}
+	return nil
+}
 
 // LogRun adds a run to the log. A nil receipt is a run that never began.
 func (a *App) LogRun(r *receipt.Receipt) error {
@@ -47,12 +71,12 @@ func (a *App) ReadLog(visit func(journal.Entry)) (digest.Digest, error) {
 }
 
 // LoggedReceipt returns the receipt of the latest run whose name starts so, or of the "last" run.
-func (a *App) LoggedReceipt(run string) (found *receipt.Receipt, err error) {
-	_, err = a.ReadLog(func(e journal.Entry) {
-		if e.Receipt != nil && (run == "last" || strings.HasPrefix(e.Receipt.Run, run)) {
-			found = e.Receipt
-		}
-	})
+func (a *App) LoggedReceipt(run string) (*receipt.Receipt, error) {
+	prefix := run
+	if run == "last" {
+		prefix = ""
+	}
+	found, err := journal.Open(a.home).Find(prefix)
 	if found == nil && err == nil {
 		err = fault.Invalid("the log has no run %.40q; see cordon log", run)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
@@ -34,11 +35,14 @@ func (a *App) Prune(_ context.Context, opts PruneOptions) (err error) {
 			return err
 		}
 	}
-	if !opts.Cache {
-		return nil
+	shrink := a.cache.Trim
+	if opts.Cache {
+		shrink = a.cache.Empty
 	}
-	freed, err := a.cache.Empty()
-	a.log.notice("removed %s from the cache", text.Size(freed))
+	freed, err := shrink()
+	if opts.Cache || freed > 0 {
+		a.log.notice("removed %s from the cache", text.Size(freed))
+	}
 	return err
 }
 
@@ -53,18 +57,21 @@ func (a *App) pruneBatches() error {
 	entries, _ := os.ReadDir(a.batchesDir()) // absent until the first batch
 	count := 0
 	for _, entry := range entries {
-		if !entry.IsDir() {
+		name, isLock := strings.CutSuffix(entry.Name(), ".lock")
+		if !entry.IsDir() && !isLock {
 			continue
 		}
-		dir := filepath.Join(a.batchesDir(), entry.Name())
+		dir := filepath.Join(a.batchesDir(), name)
 		lock, err := store.Lock(dir, "a batch")
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(os.RemoveAll(dir), lock.Close()); err != nil {
+		if err := errors.Join(os.RemoveAll(dir), lock.Remove()); err != nil {
 			return err
 		}
-		count++
+		if entry.IsDir() {
+			count++
+		}
 	}
 	a.log.notice("removed the saved rows of %s", text.Count(count, "interrupted run"))
 	return nil

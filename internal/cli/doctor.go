@@ -18,7 +18,7 @@ func doctorCommand() *cobra.Command {
 		Long:  "Runs a real task and a real VM. Exits 1 if either cannot run.",
 		Args:  arguments(0, 0),
 		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
-			checks, works := a.Doctor(ctx, opts)
+			checks, works := a.Unlogged().Doctor(ctx, opts)
 			for _, check := range checks {
 				state := "ok"
 				if !check.OK {
@@ -44,7 +44,7 @@ func pruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Remove what killed runs left behind",
-		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.",
+		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.\nAlso trims the cache to $CORDON_CACHE_MAX.",
 		Args:  arguments(0, 0),
 		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
 			return a.Prune(ctx, opts)

@@ -30,13 +30,18 @@ func endorseCommand() *cobra.Command {
 shape that was reviewed, as cordon inspect prints them.
 
 With --pin, a later bundle of the same name is endorsed without asking if it has
-the same shape and is within the terms: by default, what this contract needs.`,
+the same shape and is within the terms: by default, what this contract needs.
+
+Endorsing a bundle again keeps its screen, pin and limits, and a new version of a
+screened name is screened, unless a flag says otherwise.`,
 		Args: arguments(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			given := cmd.Flags().Changed
 			if given("max-time") && answer.Terms.MaxTime <= 0 || given("max-memory") && answer.Terms.MaxMemory <= 0 {
 				return errors.New("--max-time and --max-memory must be more than 0")
 			}
+			answer.Terms.NoScreen = answer.Terms.NoScreen || given("screen") && !answer.Terms.Screen
+			answer.Terms.NoPin = answer.Terms.NoPin || given("pin") && !answer.Terms.Pin
 			if given("min-tier") {
 				answer.Terms.MinTier = new(policy.Tier(minTier))
 			}
@@ -47,7 +52,11 @@ the same shape and is within the terms: by default, what this contract needs.`,
 			if err != nil {
 				return err
 			}
-			terms, err := answer.Terms.Terms(b.Analysis)
+			choice := a.Resolve(b, answer.Terms)
+			terms, err := choice.Terms(b.Analysis)
+			if err == nil {
+				err = a.CheckState()
+			}
 			if err != nil {
 				return err
 			}
@@ -61,11 +70,13 @@ the same shape and is within the terms: by default, what this contract needs.`,
 				return err
 			}
 			say("Endorsed %s (%s).", b.Contract.Name(), b.Contract.Identity().Short())
-			if answer.Terms.Pin {
+			if choice.Pin {
 				say("Pinned: an update of the same shape needs no review within these terms: %v.", terms)
 			}
-			if answer.Terms.Screen {
-				say("Every call of it will be screened.")
+			if choice.Screen {
+				say("Every call of it will be screened, until you endorse it with --no-screen.")
+			} else if choice.NoScreen {
+				say("Its calls will not be screened, unless they say --screen.")
 			}
 			return nil
 		}),
@@ -77,6 +88,11 @@ the same shape and is within the terms: by default, what this contract needs.`,
 	cmd.Flags().DurationVar(&answer.Terms.MaxTime, "max-time", 0, "the longest `TIME` that a call may take (default: as this contract)")
 	cmd.Flags().Var((*sizeFlag)(&answer.Terms.MaxMemory), "max-memory", "the most memory that a step may use (default: as this contract)")
 	cmd.Flags().IntVar(&minTier, "min-tier", 0, "the lowest tier `N` that a VM may have (default: as this contract)")
+	cmd.Flags().BoolVar(&answer.Terms.NoScreen, "no-screen", false, "do not keep the screen of an earlier endorsement")
+	cmd.Flags().BoolVar(&answer.Terms.NoPin, "no-pin", false, "end this bundle's pin")
+	cmd.Flags().BoolVar(&answer.Terms.ResetLimits, "reset-limits", false, "forget the limits that you gave this bundle before")
+	cmd.MarkFlagsMutuallyExclusive("screen", "no-screen")
+	cmd.MarkFlagsMutuallyExclusive("pin", "no-pin")
 	return cmd
 }
 

@@ -21,7 +21,7 @@ func logCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "log [RUN | last]",
 		Short: "Show past runs and endorsements, or one run's receipt",
-		Long:  "Exits 3 if the log's hash chain is broken.",
+		Long:  "Exits 3 if the log's hash chain is broken. With a run, it checks only that entry and the log's length.",
 		Args:  arguments(0, 1),
 		RunE: action(func(_ context.Context, a *app.App, args []string) error {
 			switch {

@@ -93,6 +93,21 @@ func lines(r io.Reader, visit func(line []byte) error) error {
 	}
 }
 
+// Check fails if Append could not open its files. It adds no entry and takes no lock.
+func (j *Journal) Check() error {
+	if err := store.MkdirAll(filepath.Dir(j.path)); err != nil {
+		return err
+	}
+	for _, path := range []string{j.path, j.headPath, j.path + ".lock"} {
+		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		f.Close()
+	}
+	return nil
+}
+
 // Append adds an entry, durably. It never mends damage, which stays for Read to find.
 func (j *Journal) Append(e Entry) error {
 	lock, err := store.Lock(j.path, "the log")
@@ -171,7 +186,11 @@ func (j *Journal) Read(visit func(Entry)) (digest.Digest, error) {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
 		return "", err
 	case broken == nil && !reached:
-		broken = fault.Refused("the log was changed: %s has lost its last entries", j.path)
+		broken = j.errCut()
 	}
 	return at.hash, broken
+}
+
+func (j *Journal) errCut() error {
+	return fault.Refused("the log was changed: %s has lost its last entries", j.path)
 }

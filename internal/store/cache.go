@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"example.com/cordon/internal/digest"
 )
@@ -16,8 +17,10 @@ import (
 // KIND/SOURCE, beside a record of the digests of its source and of itself.
 // One that does not match its record is rebuilt, never used.
 type Cache struct {
-	// Notice, if set before the Cache is used, is told of waits.
-	Notice Notice
+	// These may be set before the Cache is used.
+	Notice Notice                                       // is told of waits
+	Max    int64                                        // the size that it is trimmed to after each build; 0 for any
+	Keep   func(kind string, source digest.Digest) bool // picks entries that Trim must leave
 
 	dir string
 	ctx context.Context // see Until
@@ -84,6 +87,18 @@ func (c *Cache) Bytes(kind string, source digest.Digest, build func(io.Writer) e
 	return data, e.Digest, e.File.Close()
 }
 
+// Open opens an entry without verifying it. Like Get, it counts as a use, and
+// keeps Trim from the entry until the file is closed.
+func (c *Cache) Open(kind string, source digest.Digest) (*os.File, error) {
+	path := c.path(kind, source)
+	f, err := os.Open(path)
+	if err == nil {
+		share(f)
+		_ = os.Chtimes(path+".json", time.Time{}, time.Now()) // a read-only cache still serves
+	}
+	return f, err
+}
+
 // Size returns the size that an entry seems to have, or 0. It verifies nothing.
 func (c *Cache) Size(kind string, source digest.Digest) int64 {
 	info, err := os.Stat(c.path(kind, source))
@@ -107,8 +122,7 @@ func (c *Cache) path(kind string, source digest.Digest) string {
 type measure func(*Entry) (digest.Digest, error)
 
 func (c *Cache) get(kind string, source digest.Digest, build func(io.Writer) error, m measure) (*Entry, error) {
-	path := c.path(kind, source)
-	if e, err := open(path, source, m); err == nil {
+	if e, err := c.open(kind, source, m); err == nil {
 		return e, nil
 	}
 	lock, err := c.lock(kind, source)
@@ -116,13 +130,14 @@ func (c *Cache) get(kind string, source digest.Digest, build func(io.Writer) err
 		return nil, err
 	}
 	defer lock.Close()
-	if e, err := open(path, source, m); err == nil { // another process built it meanwhile
+	if e, err := c.open(kind, source, m); err == nil { // another process built it meanwhile
 		return e, nil
 	}
-	if err := errors.Join(c.Remove(kind, source), create(path, source, build)); err != nil {
+	if err := errors.Join(c.Remove(kind, source), create(c.path(kind, source), source, build)); err != nil {
 		return nil, err
 	}
-	return open(path, source, m)
+	_, _ = c.Trim() // which the lock keeps from this entry; what it cannot remove is no reason to fail
+	return c.open(kind, source, m)
 }
 
 func create(path string, source digest.Digest, build func(io.Writer) error) error {
@@ -147,7 +162,8 @@ func create(path string, source digest.Digest, build func(io.Writer) error) erro
 	return WriteFile(path+".json", 0o600, data)
 }
 
-func open(path string, source digest.Digest, m measure) (*Entry, error) {
+func (c *Cache) open(kind string, source digest.Digest, m measure) (*Entry, error) {
+	path := c.path(kind, source)
 	data, err := ReadFile(path + ".json")
 	if err != nil {
 		return nil, err
@@ -156,7 +172,7 @@ func open(path string, source digest.Digest, m measure) (*Entry, error) {
 	if err := json.Unmarshal(data, &r); err != nil {
 		return nil, err
 	}
-	f, err := os.Open(path)
+	f, err := c.Open(kind, source)
 	if err != nil {
 		return nil, err
 	}

@@ -40,9 +40,8 @@ func (c *Cache) drop(kind string, source digest.Digest) (size int64, err error) 
 	if err != nil {
 		return 0, err
 	}
-	defer lock.Close()
 	if info, err := os.Stat(c.path(kind, source)); err == nil {
 		size = info.Size()
 	}
-	return size, c.Remove(kind, source)
+	return size, errors.Join(c.Remove(kind, source), lock.Remove())
 }

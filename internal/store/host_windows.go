@@ -46,3 +46,9 @@ func removeLock(lock *flock.Flock) error {
 	_ = os.Remove(lock.Path()) // or another has it by now
 	return err
 }
+
+// share does nothing: Windows removes no file that is open.
+func share(*os.File) {}
+
+// removeUnused removes a file unless it is open, and reports whether it did.
+func removeUnused(path string) bool { return os.Remove(path) == nil }

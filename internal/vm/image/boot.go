@@ -78,7 +78,7 @@ func (s *Store) kernel(source digest.Digest, load func() (*linux, error)) (machi
 		}
 		return err
 	}
-	f, err := os.Open(filepath.Join(cache.Dir(), "kernel", slot.Hex()))
+	f, err := cache.Open("kernel", slot)
 	if err != nil {
 		err = verify(io.Discard)
 		return verified, err

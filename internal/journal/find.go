@@ -1,0 +1,82 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+)
+
+// Find returns the receipt of the latest run whose name starts with prefix, or
+// nil. It reads back from the end as far as that, and decodes only lines that
+// name such a run, or every line if prefix is empty. The error names a cut end
+// or a change to those lines; only Read checks the chain.
+func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
+	want := j.readHead() // before the log, which only grows
+	var size int64
+	var mark []byte
+	if prefix != "" {
+		mark = []byte(`"run":"` + prefix)
+	}
+	log, err := os.Open(j.path)
+	if err == nil {
+		defer log.Close()
+		size, err = log.Seek(0, io.SeekEnd)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var broken error
+	if size < want.size {
+		broken = j.errCut()
+	}
+	err = linesBackward(log, size, func(line []byte, end int64) bool {
+		if !bytes.Contains(line, mark) {
+			return true
+		}
+		e, hash, err := decodeLine(line)
+		if err != nil || end == want.size && hash != want.hash {
+			broken = fault.Refused("the log was changed: an entry of %s does not match its hash; see cordon log --verify", j.path)
+			return false
+		}
+		if e.Receipt != nil && strings.HasPrefix(e.Receipt.Run, prefix) {
+			found = e.Receipt
+		}
+		return found == nil
+	})
+	return found, errors.Join(err, broken)
+}
+
+// linesBackward visits the whole lines in the first size bytes of r, last
+// first and each with where it ends, until visit returns false.
+func linesBackward(r io.ReaderAt, size int64, visit func(line []byte, end int64) bool) error {
+	buffer := make([]byte, 64<<10)
+	for end := size; end > 0; {
+		start := max(end-int64(len(buffer)), 0)
+		block := buffer[:end-start]
+		if _, err := r.ReadAt(block, start); err != nil {
+			return err
+		}
+		skip := 0
+		if start > 0 { // the first line may have begun earlier
+			if skip = bytes.IndexByte(block, '\n') + 1; skip == 0 || skip == len(block) {
+				buffer = make([]byte, 2*len(buffer))
+				continue
+			}
+		}
+		whole := bytes.SplitAfter(block[skip:], []byte("\n"))
+		end -= int64(len(whole[len(whole)-1])) // nothing, or what a crash left of a line
+		for i := len(whole) - 2; i >= 0; i-- {
+			if !visit(whole[i], end) {
+				return nil
+			}
+			end -= int64(len(whole[i]))
+		}
+	}
+	return nil
+}

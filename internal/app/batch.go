@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"example.com/cordon/internal/batch"
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
@@ -41,6 +43,8 @@ type batchRun struct {
 	engine engine.Batch
 	tables []*batch.Table
 	saver  saver
+	// delivered has the result of each row whose files are in the output folder.
+	delivered *batch.Table
 	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
 	inputs    *batch.Table
 	rows, bad int
@@ -64,33 +68,66 @@ func (c *Caller) Batch(ctx context.Context, opts BatchOptions) (*receipt.Receipt
 	if err := b.load(ctx); err != nil {
 		return nil, c.turnAway(ctx, err)
 	}
+	lock, err := store.LockContext(ctx, b.log.notice, b.stateDir(), "the same batch")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = lock.Remove() }() // or prune will
 	runs, err := c.begin(ctx, b.call)
 	if err != nil {
 		return nil, c.turnAway(ctx, err)
 	}
-	state, err := b.openState()
-	if err != nil {
+	if err := b.openState(); err != nil {
 		return nil, err
 	}
-	defer state.Close()
+	// The files that steps make are saved with the results that name them.
+	defer func(scratch *store.Scratch) { b.call.scratch = scratch }(b.call.scratch)
+	if b.makesFiles() {
+		b.call.scratch = &store.Scratch{Dir: b.filesDir()}
+	}
 	b.estimate()
+	ctx, stop := b.whileEndorsed(ctx)
+	defer stop(nil)
 	started := time.Now()
 	outcomes, err := b.run(ctx, runs)
 	if err == nil {
 		err = b.write(ctx)
 	}
-	if errors.Is(err, errRowsFailed) { // perhaps only for want of room, which resuming can mend
-		err = cmp.Or(b.saver.err(), err)
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, fault.ErrRefused) {
+		err = fmt.Errorf("the batch was stopped: %w", cause)
 	}
-	if done := err == nil || errors.Is(err, errRowsFailed); done {
+	if err == nil || errors.Is(err, errRowsFailed) {
 		b.closeTables()
 		err = errors.Join(err, os.RemoveAll(b.stateDir()))
-	} else if !b.makesFiles() {
+	} else {
 		err = fmt.Errorf("%w; finished rows are kept, and the same command with --resume continues", err)
 	}
 	r := c.receipt(b.call, started, runs, outcomes, err)
 	r.Rows = b.rows
 	return r, err
+}
+
+// whileEndorsed returns a context that ends with the endorsement. That is
+// checked before each row starts, and now and then for rows and slots that last.
+func (b *batchRun) whileEndorsed(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, stop := context.WithCancelCause(ctx)
+	check := func() {
+		if err := b.endorsed.Recheck(); err != nil {
+			stop(err)
+		}
+	}
+	b.engine.Starting = check
+	go func() {
+		for ticks := time.Tick(250 * time.Millisecond); ; {
+			select {
+			case <-ticks:
+				check()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, stop
 }
 
 func (b *batchRun) table(dir string, name any) (*batch.Table, error) {
@@ -124,6 +161,9 @@ func (b *batchRun) load(ctx context.Context) error {
 	}
 	key := sha256.New()
 	fmt.Fprintf(key, "cordon batch 1 %s %q\n", b.function.Identity, b.opts.Egress.Routes)
+	if b.makesFiles() { // which the first form did not save
+		fmt.Fprintln(key, "with files")
+	}
 	parser := value.Parser{Bulk: b.call.filter.Admit}
 	err = batch.Read(b.Name, b.Rows, b.function.Input, b.log.notice, func(row batch.Row) error {
 		var input value.Value
@@ -146,25 +186,62 @@ func (b *batchRun) load(ctx context.Context) error {
 
 var errRowsFailed = errors.New("each has an error on its line")
 
-// write writes a line for each row.
+// write writes a line for each row. Its error is errRowsFailed only if resuming would mend none.
 func (b *batchRun) write(ctx context.Context) error {
-	out, failed := bufio.NewWriterSize(b.Output, 64<<10), 0
+	out := bufio.NewWriterSize(b.Output, 64<<10)
+	var failed, unfinished int
+	var undelivered error
 	for row := range b.rows {
 		result, err := b.result(ctx, row)
+		if err == nil {
+			result, err = b.deliver(ctx, row, result)
+			undelivered = cmp.Or(undelivered, err)
+		}
 		if ctx.Err() != nil {
 			return fault.Failed("the batch was interrupted: %w", ctx.Err())
 		}
 		line := fmt.Appendf(nil, `{"ok":%s}`, result)
 		if err != nil {
-			failed++
+			if failed++; errors.Is(err, engine.ErrUnfinished) {
+				unfinished++
+			}
 			line, _ = json.Marshal(map[string]string{"error": err.Error()})
 		}
 		text.BufferJSON(out, line)
 	}
-	if err := out.Flush(); err != nil || failed == 0 {
+	rows := text.Count(b.rows, "row")
+	switch err := out.Flush(); {
+	case err != nil || failed == 0:
 		return err
+	case undelivered != nil && b.makesFiles():
+		return fmt.Errorf("%w; the steps' files are in %s", undelivered, b.filesDir())
+	case undelivered != nil || b.saver.err() != nil:
+		return cmp.Or(undelivered, b.saver.err())
+	case unfinished > 0:
+		return fault.Failed("%d of %s did not finish, for want of disk space or of time in a step's slot (a lower --rate or more --jobs gives more)", unfinished, rows)
 	}
-	return fault.Failed("%d of %s failed; %w", failed, text.Count(b.rows, "row"), errRowsFailed)
+	return fault.Failed("%d of %s failed; %w", failed, rows, errRowsFailed)
+}
+
+// deliver copies out a row's files, unless they are still where an earlier run of the batch put them.
+func (b *batchRun) deliver(ctx context.Context, row int, result value.Value) (value.Value, error) {
+	t := b.function.Type.Result
+	if !bulk.In(t) {
+		return result, nil
+	}
+	if earlier, _ := b.delivered.Get(row); earlier != nil {
+		if _, err := bulk.Rename(ctx, t, earlier, func(_ value.Kind, _, path string) (string, error) {
+			_, err := os.Lstat(path)
+			return path, err
+		}); err == nil {
+			return earlier, nil
+		}
+	}
+	result, err := b.out().Deliver(ctx, t, result)
+	if err == nil {
+		_ = b.delivered.Put(row, result) // without it, resuming only makes a second copy
+	}
+	return result, err
 }
 
 func (b *batchRun) result(ctx context.Context, row int) (value.Value, error) {
@@ -175,9 +252,5 @@ func (b *batchRun) result(ctx context.Context, row int) (value.Value, error) {
 	case record[0] == '!':
 		return nil, errors.New(string(record[1:]))
 	}
-	result, err := b.engine.Result(ctx, row, record[1:])
-	if err != nil {
-		return nil, err
-	}
-	return b.out().Deliver(ctx, b.function.Type.Result, result)
+	return b.engine.Result(ctx, row, record[1:])
 }

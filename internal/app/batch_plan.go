@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"math"
 	"os"
@@ -16,10 +15,10 @@ import (
 
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
-	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
 
@@ -28,9 +27,6 @@ func (b *batchRun) plan() error {
 	rates, err := parseRates(b.Rates, b.function.Exposures)
 	if err != nil {
 		return err
-	}
-	if b.Resume && b.makesFiles() {
-		return fault.Invalid("this batch cannot be resumed: its steps make files, which do not outlast a run")
 	}
 	memory := hostMemory()
 	for _, s := range b.steps {
@@ -111,29 +107,23 @@ func (a *App) batchesDir() string { return filepath.Join(a.home, "batches") }
 // stateDir keeps what the steps have finished, until the output is written.
 func (b *batchRun) stateDir() string { return filepath.Join(b.app.batchesDir(), b.key.Hex()) }
 
-// openState opens the steps' results, and returns the lock on them.
-func (b *batchRun) openState() (lock io.Closer, err error) {
+func (b *batchRun) filesDir() string { return filepath.Join(b.stateDir(), "files") }
+
+// openState opens the steps' results, which the caller has locked.
+func (b *batchRun) openState() (err error) {
 	dir := b.stateDir()
-	if lock, err = store.Lock(dir, "the same batch"); err != nil {
-		return nil, err
-	}
-	defer func(lock io.Closer) {
-		if err != nil {
-			lock.Close()
-		}
-	}(lock)
 	_, err = os.Stat(dir)
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case absent && b.Resume:
-		return nil, fault.Invalid("there is nothing to resume: no interrupted batch has this function, these rows and these routes")
+		return fault.Invalid("there is nothing to resume: no interrupted batch has this function, these rows and these routes")
 	case !absent && !b.Resume:
 		b.log.notice("starting over, though this batch was interrupted before; --resume would have continued it")
 		if err := os.RemoveAll(dir); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+	if err := os.MkdirAll(b.filesDir(), 0o700); err != nil {
+		return err
 	}
 	saved := func(name any) (engine.Table, error) {
 		t, err := b.table(dir, name)
@@ -141,9 +131,16 @@ func (b *batchRun) openState() (lock io.Closer, err error) {
 	}
 	for i := range b.engine.Steps {
 		if b.engine.Steps[i].Results, err = saved(i); err != nil {
-			return nil, err
+			return err
 		}
 	}
+	out, err := filepath.Abs(b.opts.Out)
+	if err != nil {
+		return err
+	}
+	if b.delivered, err = b.table(dir, "delivered-"+digest.Of([]byte(out)).Hex()); err != nil {
+		return err
+	}
 	b.engine.Finished, err = saved("finished")
-	return lock, err
+	return err
 }

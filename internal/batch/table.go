@@ -52,19 +52,34 @@ func (t *Table) Put(row int, record []byte) error {
 	return err
 }
 
-// Get returns a row's record, or nil if it has none.
-func (t *Table) Get(row int) ([]byte, error) {
+// locate reads a row's index entry. The size is 0 if it has none.
+func (t *Table) locate(row int) (at, size uint64, sum uint32, err error) {
 	var entry [entrySize]byte
 	if _, err := t.index.ReadAt(entry[:], int64(row)*entrySize); err != nil {
-		return nil, unlessEOF(err)
+		return 0, 0, 0, unlessEOF(err)
 	}
 	le := binary.LittleEndian
-	at, size, end := le.Uint64(entry[:]), uint64(le.Uint32(entry[8:])), uint64(t.end.Load())
-	if size == 0 || at > end || size > end-at {
-		return nil, nil
+	at, size = le.Uint64(entry[:]), uint64(le.Uint32(entry[8:]))
+	if end := uint64(t.end.Load()); at > end || size > end-at {
+		return 0, 0, 0, nil
+	}
+	return at, size, le.Uint32(entry[12:]), nil
+}
+
+// Has reports whether the index has a record for a row. It does not read the record.
+func (t *Table) Has(row int) bool {
+	_, size, _, _ := t.locate(row)
+	return size > 0
+}
+
+// Get returns a row's record, or nil if it has none.
+func (t *Table) Get(row int) ([]byte, error) {
+	at, size, sum, err := t.locate(row)
+	if size == 0 {
+		return nil, err
 	}
 	record := make([]byte, size)
-	if _, err := t.data.ReadAt(record, int64(at)); err != nil || crc32.ChecksumIEEE(record) != le.Uint32(entry[12:]) {
+	if _, err := t.data.ReadAt(record, int64(at)); err != nil || crc32.ChecksumIEEE(record) != sum {
 		return nil, unlessEOF(err)
 	}
 	return record, nil

@@ -37,15 +37,12 @@ func (f *callFlags) checkBatch() error {
 
 func (f *callFlags) callEach(ctx context.Context, a *app.App, caller *app.Caller) error {
 	opts := f.batch.BatchOptions
-	opts.Name, opts.Rows, opts.Output, opts.Progress = "stdin", os.Stdin, os.Stdout, newProgress()
-	if f.batch.each != "-" {
-		rows, err := os.Open(f.batch.each)
-		if err != nil {
-			return fault.Invalid("%w", err)
-		}
-		defer rows.Close()
-		opts.Name, opts.Rows = f.batch.each, rows
+	name, rows, err := openInput(ctx, f.batch.each)
+	if err != nil {
+		return err
 	}
+	defer rows.Close()
+	opts.Name, opts.Rows, opts.Output, opts.Progress = name, rows, results(ctx), newProgress()
 	r, err := caller.Batch(ctx, opts)
 	return errors.Join(err, f.receipt.write(a, r))
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -91,7 +90,7 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 	if f.batch.each != "" {
 		return f.callEach(ctx, a, caller)
 	}
-	input, err := interruptible(ctx, func() ([]byte, error) { return readInput(f.input) })
+	input, err := readInput(ctx, f.input)
 	if err != nil {
 		return err
 	}
@@ -99,9 +98,9 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	result, r, err := caller.Call(ctx, input)
-	unsaved := f.receipt.write(a, r) // first, since a closed stdout ends the process
+	unsaved := f.receipt.write(a, r) // first, since stdout may block
 	if err == nil && !caller.Gated() {
-		err = text.WriteJSON(os.Stdout, result)
+		err = text.WriteJSON(results(ctx), result)
 	} else if f.input == "" && f.files == nil && errors.Is(err, fault.ErrInvalid) {
 		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
 	}
@@ -129,17 +128,15 @@ func withFiles(input []byte, files []string, t value.Func) ([]byte, error) {
 	return input, nil
 }
 
-func readInput(path string) (input []byte, err error) {
-	switch path {
-	case "":
-		input = []byte("{}")
-	case "-":
-		input, err = text.Read("stdin", os.Stdin, value.MaxSize)
-	default:
-		input, err = text.ReadFile(path, value.MaxSize)
+func readInput(ctx context.Context, path string) ([]byte, error) {
+	if path == "" {
+		return []byte("{}"), nil
 	}
+	name, r, err := openInput(ctx, path)
 	if err != nil {
-		return nil, fault.Invalid("%w", err)
+		return nil, err
 	}
-	return input, nil
+	defer r.Close()
+	input, err := text.Read(name, r, value.MaxSize)
+	return input, inputError(ctx, err)
 }

@@ -2,9 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"example.com/cordon/internal/contract"
@@ -17,6 +20,8 @@ import (
 type Table interface {
 	Get(row int) ([]byte, error)
 	Put(row int, record []byte) error
+	// Has takes no time that depends on the record.
+	Has(row int) bool
 }
 
 // A Batch is many calls of one function. It runs one step for all its rows and
@@ -30,6 +35,7 @@ type Batch struct {
 	Finished Table
 	Waiting  func(step string, wait time.Duration) // as in Call
 	Progress func(step int)                        // if set, is told of each row that a step is done with
+	Starting func()                                // if set, precedes each step of each row, and may end the context of Run
 
 	rows, runnable int
 }
@@ -88,7 +94,7 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 	for i, step := range b.Function.Order {
 		out := &outcomes[i]
 		out.Padded = b.Timing.Pads(step)
-		if done, _ := b.Finished.Get(i); done != nil { // if unreadable, its rows' own records still count
+		if done, _ := b.Finished.Get(i); done != nil && b.complete(i) { // if unreadable, its rows' own records still count
 			defer func() { out.Err = b.firstFailure(i) }() // once no service can time the search
 			continue
 		}
@@ -115,6 +121,16 @@ func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
 		_ = b.Finished.Put(i, []byte{1}) // without it, resuming only looks over the rows again
 	}
 	return outcomes, nil
+}
+
+// complete reports whether the i-th step has left no row to do.
+func (b *Batch) complete(i int) bool {
+	for row := range b.rows {
+		if s := b.Steps[i]; !s.Results.Has(row) && s.Bound.Has(row) {
+			return false
+		}
+	}
+	return true
 }
 
 // firstFailure finds the error of a step that finished before an interruption.
@@ -153,7 +169,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.
 	}
 	workers.Wait()
 	if first == nil && slot.Err() != nil {
-		return errUnfinished
+		return ErrUnfinished
 	}
 	return first
 }
@@ -171,6 +187,9 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 	if record == nil && err == nil {
 		return nil
 	}
+	if slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return p.Root == contract.FromStep && !results[p.Step].Has(row) }) {
+		return ErrUnfinished // what it reads has not failed, and may yet come
+	}
 	var bound binding
 	if err == nil {
 		err = bound.decode(record)
@@ -180,12 +199,18 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 		if !bound.Skip {
 			pace.wait(slot)
 		}
+		if b.Starting != nil {
+			b.Starting()
+		}
+		if slot.Err() != nil {
+			return ErrUnfinished
+		}
 		task := s.Open()
 		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(results[from], row).value })
 		task.End(ctx)
 	}
-	if err != nil && slot.Err() != nil {
-		return errUnfinished // with no record, so that resuming tries it again
+	if err != nil && slot.Err() != nil || errors.Is(err, syscall.ENOSPC) {
+		return ErrUnfinished // with no record, so that resuming tries it again
 	}
 	if problem := s.Results.Put(row, encodeResult(v, err)); problem != nil {
 		return problem
@@ -193,7 +218,8 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 	return err
 }
 
-var errUnfinished = fault.Timeout.Errorf("it did not finish within the step's slot, or its result could not be stored; try a lower --rate or more --jobs")
+// ErrUnfinished is the error of a row that another Run would take up.
+var ErrUnfinished = fault.Timeout.Errorf("it did not finish within the step's slot, or its result could not be stored")
 
 // Result returns what a call with this row's input would have, after Run.
 func (b *Batch) Result(ctx context.Context, row int, input value.Value) (value.Value, error) {
@@ -201,6 +227,9 @@ func (b *Batch) Result(ctx context.Context, row int, input value.Value) (value.V
 	values, outcomes := make([]value.Value, len(f.Steps)), make([]Outcome, len(f.Order))
 	for i, step := range f.Order {
 		r := readResult(b.Steps[i].Results, row)
+		if errors.Is(r.Err, ErrUnfinished) { // even if the function could do without the step
+			return nil, fault.Failed("step %q failed: %w", step.Name, r.Err)
+		}
 		values[step.Index], outcomes[i] = r.value, r.Outcome
 	}
 	return conclude(ctx, f, inputSource(input), values, outcomes)

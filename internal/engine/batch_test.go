@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -24,6 +25,11 @@ func (t *table) Get(row int) ([]byte, error) {
 	record, _ := t.Load(row)
 	data, _ := record.([]byte)
 	return data, nil
+}
+
+func (t *table) Has(row int) bool {
+	_, ok := t.Load(row)
+	return ok
 }
 
 func (t *table) Put(row int, record []byte) error {
@@ -222,6 +228,71 @@ func TestAStepOfABatchEndsWithinItsSlot(t *testing.T) {
 		b.Steps[0].End = func(context.Context) { ended++; time.Sleep(100 * time.Millisecond) }
 		if _, err := b.Run(t.Context()); err != nil || ended != 1 || time.Since(start) != b.Slot(0) {
 			t.Errorf("ended %d times, in %v: %v", ended, time.Since(start), err)
+		}
+	})
+}
+
+func TestRowsThatASlotLeftOutAreResumed(t *testing.T) {
+	for what, first := range map[string]body{
+		"slow": taking(900 * time.Millisecond),
+		"full": func(context.Context, []value.Value) (value.Value, error) { return nil, syscall.ENOSPC },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			spec := ct.Spec(input, ct.Arg{}, passes("a", name), with(passes("b", arg("a", ct.String)), "", "", "crm"), with(passes("c", arg("no", ct.Bool)), "", "", "geo"))
+			var calls [3]atomic.Int64
+			counted := func(i int, run *body) body {
+				return func(ctx context.Context, args []value.Value) (value.Value, error) {
+					v, err := (*run)(ctx, args)
+					if err == nil {
+						calls[i].Add(1)
+					}
+					return v, err
+				}
+			}
+			rows, quick := rowsOf(t, 20), body(echo)
+			call := newCall(t, spec, map[string]body{"a": counted(0, &first), "b": counted(1, &quick), "c": counted(2, &quick)})
+			b := newBatch(t, call, 1, 10, append(rows, nil)...)
+			unfinished := func() (n int64) {
+				if _, err := b.Run(t.Context()); err != nil {
+					t.Fatal(err)
+				}
+				for row, input := range rows {
+					if _, err := b.Result(t.Context(), row, input); errors.Is(err, ErrUnfinished) {
+						n++
+					} else if err != nil {
+						t.Errorf("%s: row %d: %v", what, row, err)
+					}
+				}
+				return n
+			}
+			if n := unfinished(); n == 0 || calls[1].Load() != 20-n || calls[2].Load() != 20 {
+				t.Errorf("%s: %d unfinished, with %d and %d later calls", what, n, calls[1].Load(), calls[2].Load())
+			}
+			first = echo
+			if n := unfinished(); n != 0 || calls[0].Load() != 20 || calls[1].Load() != 20 || calls[2].Load() != 20 {
+				t.Errorf("%s: resuming left %d, after %d, %d and %d calls", what, n, calls[0].Load(), calls[1].Load(), calls[2].Load())
+			}
+			if start := time.Now(); unfinished() != 0 || time.Since(start) != 0 {
+				t.Errorf("%s: a finished batch took another %v", what, time.Since(start))
+			}
+		})
+	}
+}
+
+func TestNoRowStartsOnceItIsForbidden(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 5)...)
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		opened, open := 0, b.Steps[0].Open
+		b.Steps[0].Open = func() Task { opened++; return open() }
+		b.Starting = func() {
+			if opened == 2 {
+				cancel()
+			}
+		}
+		if _, err := b.Run(ctx); !errors.Is(err, context.Canceled) || opened != 2 {
+			t.Errorf("%d rows started: %v", opened, err)
 		}
 	})
 }

@@ -20,7 +20,11 @@ func (t Timing) settle(ctx context.Context, step flow.Step, slotEnd time.Time, e
 	end(ctx)
 }
 
-// pad waits out a step's slot, however the step went, and returns its overrun.
+// tolerance is how late the host may wake from a wait without that being an overrun.
+const tolerance = 50 * time.Millisecond
+
+// pad waits out a step's slot, however the step went, and returns its overrun:
+// that of the step's work, or of a wait in which Cordon was stopped or starved.
 func pad(ctx context.Context, step string, end time.Time, waiting func(string, time.Duration)) time.Duration {
 	left := time.Until(end)
 	if left > 0 && ctx.Err() == nil {
@@ -28,6 +32,10 @@ func pad(ctx context.Context, step string, end time.Time, waiting func(string, t
 			waiting(step, left)
 		}
 		wakeAt(ctx, end, time.Now, sleepUntil)
+	}
+	// Only the wall clock, which Round(0) picks, runs while the machine is suspended.
+	if late := max(time.Since(end), time.Since(end.Round(0))); late > tolerance {
+		return late
 	}
 	return max(-left, 0)
 }

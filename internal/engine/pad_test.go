@@ -83,3 +83,19 @@ func TestReplacingASandboxCannotOverrunASlot(t *testing.T) {
 		}
 	})
 }
+
+func TestASlotThatEndsLateIsAnOverrun(t *testing.T) {
+	for late, want := range map[time.Duration]time.Duration{0: 0, tolerance: 0, tolerance + 1: tolerance + 1, time.Hour: time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			stopped := func(_ string, wait time.Duration) { time.Sleep(wait + late) }
+			if got := pad(t.Context(), "a", time.Now().Add(time.Second), stopped); got != want {
+				t.Errorf("a wait that ended %v late overran by %v", late, got)
+			}
+		})
+	}
+	synctest.Test(t, func(t *testing.T) {
+		if got := pad(t.Context(), "a", time.Now().Add(-1), nil); got != 1 {
+			t.Errorf("work past the slot has no tolerance, but overran by %v", got)
+		}
+	})
+}

@@ -50,7 +50,7 @@ func readResult(t Table, row int) (r result) {
 		return decodeResult(record)
 	}
 	if r.Err = err; err == nil {
-		r.Err = errUnfinished
+		r.Err = ErrUnfinished
 	}
 	return r
 }

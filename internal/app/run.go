@@ -49,8 +49,9 @@ type command struct {
 	RunOptions
 	names   map[string]string // under /in, by parameter
 	stage   *worktree.Stage
-	workOut string   // gets what the guest changed in stage
-	root    *os.File // gets the root's tar, for SaveImage
+	working io.Closer // marks the run on stage as alive
+	workOut string    // gets what the guest changed in stage
+	root    *os.File  // gets the root's tar, for SaveImage
 
 	stopSignal string // the image's, if the command is too
 
@@ -77,7 +78,7 @@ func (a *App) Run(ctx context.Context, opts RunOptions) (status int, r *receipt.
 	if caller.Gated() {
 		return caller.runGated(ctx, c, cmd, input)
 	}
-	defer func() { cmd.root.Close() }()
+	defer cmd.close()
 	if err := cmd.prepare(ctx, c); err != nil {
 		return 0, nil, err
 	}

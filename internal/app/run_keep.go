@@ -4,11 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 	"example.com/cordon/internal/vm/image"
 	"example.com/cordon/internal/worktree"
@@ -40,20 +44,27 @@ func (cmd *command) prepare(ctx context.Context, c *call) error {
 		if err := c.app.Changes().Recover(c.log.notice); err != nil {
 			c.log.notice("warning: %v", err)
 		}
-		cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work"))
+		if cmd.stage, err = worktree.Copy(ctx, cmd.Work, c.filter, filepath.Join(dir, "work")); err != nil {
+			return err
+		}
+		cmd.working, err = c.app.Changes().Begin(c.id(), cmd.stage)
 	}
 	return err
+}
+
+// close ends what prepare began.
+func (cmd *command) close() {
+	cmd.root.Close()
+	if cmd.working != nil {
+		cmd.working.Close()
+	}
 }
 
 // collect keeps the command's changes, its output and its root. One of them
 // failing does not lose the others.
 func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
 	if cmd.stage != nil {
-		summary, problem := worktree.Open(c.app.home).Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
-		if err = c.rescue(problem, cmd.workOut, "-work", "the new and changed files"); err == nil && !summary.Empty() {
-			c.app.routine(c.log)("%v", summary)
-			c.app.routine(c.log)("nothing in %s has changed yet: see cordon changes, then cordon apply", cmd.Work)
-		}
+		err = cmd.saveChanges(ctx, c)
 	}
 	if cmd.job.OutDir != "" {
 		out.Filter.Times = true
@@ -67,6 +78,36 @@ func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeede
 		c.log.notice("the image %s was not saved, because the command did not succeed", cmd.SaveImage)
 	}
 	return err
+}
+
+func (cmd *command) saveChanges(ctx context.Context, c *call) error {
+	summary, err := c.app.Changes().Save(ctx, c.id(), cmd.stage, cmd.workOut, cmd.done.Deleted, c.log.notice)
+	if err != nil {
+		return cmd.rescueDeleted(c, c.rescue(err, cmd.workOut, "-work", "the new and changed files"))
+	}
+	if !summary.Empty() {
+		c.log.notice("%v", summary)
+		c.log.notice("nothing in %s has changed yet: see cordon changes %s, then cordon apply %[2]s", cmd.Work, summary.Run)
+	}
+	return nil
+}
+
+// rescueDeleted adds to failure where the list of deleted files is. If there is
+// no room even for that, the caller is told each name.
+func (cmd *command) rescueDeleted(c *call, failure error) error {
+	if len(cmd.done.Deleted) == 0 {
+		return failure
+	}
+	_ = os.RemoveAll(cmd.stage.Dir) // to make room
+	var list strings.Builder
+	for _, name := range cmd.done.Deleted {
+		list.WriteString(text.Escape(name) + "\n")
+	}
+	kept := filepath.Join(c.app.scratchDir(), "unsaved-"+c.id()+"-deleted")
+	if store.WriteFile(kept, 0o600, []byte(list.String())) == nil {
+		return fmt.Errorf("%w; the files that it deleted (%s) are listed in %s", failure, bulk.Some(cmd.done.Deleted), kept)
+	}
+	return fmt.Errorf("%w; it deleted %s", failure, text.List(cmd.done.Deleted))
 }
 
 func (cmd *command) saveImage(ctx context.Context, c *call) error {

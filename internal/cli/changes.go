@@ -17,18 +17,25 @@ import (
 	"example.com/cordon/internal/worktree"
 )
 
+const whichRun = `RUN is a run's ID, the start of one, or last. The default is the last run on the
+folder that you are in. If that is in doubt, the runs are listed for you to choose.`
+
 func changesCommand() *cobra.Command {
-	var stat, list bool
+	var stat, list, discard bool
 	cmd := &cobra.Command{
 		Use:     "changes [RUN]",
 		Short:   "Show what a run changed in its --work folder, as a diff",
-		Example: "  cordon changes\n  cordon changes --stat\n  cordon changes | git apply --include 'src/*'",
+		Long:    whichRun,
+		Example: "  cordon changes\n  cordon changes --stat\n  cordon changes --discard last\n  cordon changes | git apply --include 'src/*'",
 		Args:    arguments(0, 1),
 		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
 			if list && len(args) > 0 {
 				return fault.Invalid("--list shows all runs, and takes no RUN")
 			} else if list {
 				return listChanges(a.Changes())
+			}
+			if discard {
+				return discardChanges(a.Changes(), strings.Join(args, ""))
 			}
 			changes, err := a.Changes().Load(strings.Join(args, ""))
 			if err != nil {
@@ -51,7 +58,8 @@ func changesCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&stat, "stat", false, "list the files, without their content")
 	cmd.Flags().BoolVar(&list, "list", false, "list the runs whose changes are kept")
-	cmd.MarkFlagsMutuallyExclusive("stat", "list")
+	cmd.Flags().BoolVar(&discard, "discard", false, "forget the changes of RUN, without applying them")
+	cmd.MarkFlagsMutuallyExclusive("stat", "list", "discard")
 	return cmd
 }
 
@@ -59,9 +67,10 @@ func applyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "apply [RUN]",
 		Short: "Write a run's changes to its --work folder, all or nothing",
+		Long:  whichRun,
 		Args:  arguments(0, 1),
 		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			summary, err := a.Changes().Apply(ctx, strings.Join(args, ""), func(format string, args ...any) { say("cordon: "+format, args...) })
+			summary, err := a.Changes().Apply(ctx, strings.Join(args, ""), sayNotice)
 			if err == nil {
 				sayChanges("Applied run %s to %s: %s.", summary)
 			}
@@ -70,10 +79,23 @@ func applyCommand() *cobra.Command {
 	}
 }
 
+func sayNotice(format string, args ...any) { say("cordon: "+format, args...) }
+
+func discardChanges(changes *worktree.Store, run string) error {
+	if run == "" {
+		return fault.Invalid("--discard needs a RUN: an ID from cordon changes --list, or last")
+	}
+	id, err := changes.Discard(run, sayNotice)
+	if err == nil {
+		say("Discarded run %s.", id)
+	}
+	return err
+}
+
 // sayChanges fills format with the run, its folder and its counts.
 func sayChanges(format string, s worktree.Summary) {
 	if s.Empty() {
-		say("The last run, %s, changed nothing or has been applied. For earlier runs, see cordon changes --list.", s.Run)
+		say("The last run on %s, %s, changed nothing or has been applied or discarded. For other runs, see cordon changes --list.", s.Dir, s.Run)
 		return
 	}
 	say(format, s.Run, s.Dir, s)

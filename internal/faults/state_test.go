@@ -93,7 +93,7 @@ func apply(w world) scenario {
 	return scenario{
 		args: []string{"apply"}, faults: onFiles, disks: []string{"home", "work"},
 		reaches:  []string{`write work/`, `rename work/new/added`, `rename home/changes/apply.done`},
-		replaces: `^work/(changed|gone)$|` + w.read("home/changes/last"),
+		replaces: `^work/(changed|gone)$|` + strings.Fields(w.cordon("changes", "--list"))[5] + `\.zip`,
 		done: func(w world, _ string) bool {
 			work, pending := w.files("work"), w.cordon("changes") == patch
 			switch {

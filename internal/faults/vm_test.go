@@ -36,23 +36,27 @@ func firstVM(w world) scenario {
 
 func runWithWork(w world) scenario {
 	w.writeWork()
-	earlier := w.read("home/changes/last")
+	earlier := w.cordon("changes", "--list")
 	return scenario{
 		args:     []string{"run", "--work", "work", "--out", "out", "--", "sh", "-c", editWork + "; echo HELLO > /out/a; echo said"},
 		faults:   onVMs,
-		reaches:  []string{`tell cont`, `write stdout`, `rename home/changes/\*.zip`, `rename home/changes/last`, `write out/`},
+		reaches:  []string{`tell cont`, `write stdout`, `rename home/changes/\*.zip`, `rename home/changes/\*.json`, `write out/`},
 		skip:     `home/log/|tell (pipe|qmp|getfd|migrate|query|qom|socket #[3-9])|remove cache/|work/(gone|same)|sync |scratch(/all.lock|/\*.lock)? `,
-		replaces: `^home/changes/last$`,
+		replaces: `^home/changes/[^/]*\.json$`,
 		done: func(w world, stdout string) bool {
-			w.cordon("changes", "--list") // which reads them all
-			kept := w.read("home/changes/last") != earlier
-			if stat := strings.Fields(w.cordon("changes", "--stat")); kept && strings.Join(stat, " ") != "M changed D gone A new/added" {
-				w.Errorf("the changes are %q", stat)
+			kept := false
+			for line := range strings.Lines(w.cordon("changes", "--list")) { // which reads them all
+				if id := strings.Fields(line)[0]; id != "RUN" && !strings.Contains(earlier, id) {
+					kept = true
+					if stat := strings.Fields(w.cordon("changes", "--stat", id)); strings.Join(stat, " ") != "M changed D gone A new/added" {
+						w.Errorf("the changes are %q", stat)
+					}
+				}
 			}
 			delivered := w.delivered("out", "HELLO\n") > 1
 			if matches(`cannot (keep the changes|deliver)`, w.read("stderr")) {
 				rescued := slices.Collect(maps.Values(w.files("cache/scratch")))
-				if !kept && !slices.Contains(rescued, "three\n") || !delivered && !slices.Contains(rescued, "HELLO\n") {
+				if !kept && (!slices.Contains(rescued, "three\n") || !matches(`deleted \(?gone`, w.read("stderr"))) || !delivered && !slices.Contains(rescued, "HELLO\n") {
 					w.Error("what could not be stored is lost")
 				}
 			}

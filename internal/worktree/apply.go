@@ -12,13 +12,14 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/store"
 )
 
-// Apply writes the changes of a run, or of the last if runID is "", to the
+// Apply writes the changes of a run, which is named as for Load, to the
 // folder that they were made for, and then forgets them. It writes all or none.
 // It first settles an apply that was interrupted, and tells notice.
 func (s *Store) Apply(ctx context.Context, runID string, notice func(string, ...any)) (Summary, error) {
@@ -38,6 +39,9 @@ func (s *Store) Apply(ctx context.Context, runID string, notice func(string, ...
 		err = s.apply(ctx, c)
 	}
 	c.Close()
+	if errors.Is(err, errChanged) {
+		err = fmt.Errorf("%w; undo that, or merge with: cordon changes %s | git apply --reject", err, c.Run)
+	}
 	if err != nil {
 		err = fmt.Errorf("cannot apply run %s to %s: %w", c.Run, c.Dir, err)
 	}
@@ -90,6 +94,15 @@ func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journa
 			if err := errors.Join(ctx.Err(), c.fill(root, j.slot(i), m)); err != nil {
 				return nil, fmt.Errorf("%s: %w", m.Path, err)
 			}
+		}
+	}
+	times, err := c.times(time.Now())
+	if err != nil {
+		return nil, err
+	}
+	for i, m := range moves {
+		if m.In && (m.Is.Mode == modeFile || m.Is.Mode == modeProgram) {
+			_ = root.Chtimes(j.slot(i), time.Time{}, times[m.Path]) // the file matters more than its time
 		}
 	}
 	if err := errors.Join(syncFolder(root, j.Slots), syncFolder(root, ".")); err != nil {
@@ -154,9 +167,9 @@ func plan(root *os.Root, names *bulk.Speller, changes []change) ([]move, error) 
 	return slices.Concat(out, emptied, spellings.moves, in), nil
 }
 
-func errStale(names ...string) error {
-	return fault.Refused("%s changed here since the run began; undo that, or merge with: cordon changes RUN | git apply --reject", bulk.Some(names))
-}
+var errChanged = errors.New("changed here since the run began")
+
+func errStale(names ...string) error { return fault.Refused("%s %w", bulk.Some(names), errChanged) }
 
 // missingFolders lists the folders above name that will have to be made,
 // outermost first. It refuses a path through a link or file that is not leaving.

@@ -95,7 +95,7 @@ func TestApplyRefuses(t *testing.T) {
 		guest           tree
 		meanwhile, want string
 	}{
-		"edited":          {tree{"d/f": "2"}, "echo 3 >d/f", "d/f changed here"},
+		"edited":          {tree{"d/f": "2"}, "echo 3 >d/f", "d/f changed here since the run began; undo that, or merge with: cordon changes run1 |"},
 		"removed":         {tree{"d/f": "2"}, "rm -r d", "d/f changed here"},
 		"mode":            {tree{"d/f": "2"}, "chmod +x d/f", "d/f changed here"},
 		"created":         {tree{"n": "2"}, "echo 3 >n", "n changed here"},

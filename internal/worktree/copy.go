@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -29,6 +30,7 @@ type Stage struct {
 	Dir string
 
 	source  string
+	include []string          // patterns for ignored paths that count all the same
 	files   map[string]state  // files and links, without digests
 	folders map[string]*scope // "." too
 	left    map[string]bool   // the topmost paths that the source has and the copy lacks
@@ -53,11 +55,13 @@ func Copy(ctx context.Context, dir string, filter bulk.Filter, into string) (*St
 		return nil, err
 	}
 	c := copier{
-		Stage:  &Stage{Dir: into, source: source, files: map[string]state{}, folders: map[string]*scope{}, left: map[string]bool{}},
-		filter: filter,
+		Stage:  &Stage{Dir: into, source: source, include: filter.Include, files: map[string]state{}, folders: map[string]*scope{}, left: map[string]bool{}},
+		filter: filter, folderTimes: map[string]time.Time{},
 		notice: orSilence(filter.Notice),
 	}
-	if err := c.run(ctx); err != nil {
+	if err := c.run(ctx); errors.Is(err, fs.ErrPermission) {
+		return nil, fault.Invalid("cannot copy %s: %w; make it readable, or leave it out with --exclude", dir, err)
+	} else if err != nil {
 		return nil, fmt.Errorf("cannot copy %s: %w", dir, err)
 	}
 	return c.Stage, nil
@@ -75,18 +79,27 @@ type copier struct {
 	filter bulk.Filter
 	notice func(string, ...any)
 	self   fs.FileInfo // of Dir, which may lie in the source
-	global []rule
+	user   *user
+	global []rule   // the user's excludes
 	tops   []string // the folders whose .git the filter let through
+
+	folderTimes map[string]time.Time
+	differences []string // between git in the guest and on the host
 }
 
 func (c *copier) run(ctx context.Context) (err error) {
 	if c.self, err = os.Stat(c.Dir); err != nil {
 		return err
 	}
-	if c.global, err = globalRules(); err != nil {
+	top, gitDir := repositoryAbove(c.source), ""
+	if top != "" {
+		gitDir, _, _ = gitDirs(top) // or it has none
+	}
+	if c.user, err = readUser(gitDir); err != nil {
 		return err
 	}
-	above, err := c.scopeAbove()
+	c.global = parseRules("", c.user.excludes)
+	above, err := c.scopeAbove(top)
 	if err != nil {
 		return err
 	}
@@ -101,24 +114,25 @@ func (c *copier) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if top := c.folders["."]; top.repo != nil && top.prefix != "" {
+	if slices.Sort(c.differences); c.tops != nil && c.differences != nil {
+		c.notice("git in the guest differs: %s", strings.Join(slices.Compact(c.differences), "; "))
+	}
+	for name, modified := range c.folderTimes { // now that nothing more is added to them
+		if err := os.Chtimes(filepath.Join(c.Dir, name), modified, modified); err != nil {
+			return err
+		}
+	}
+	if s := c.folders["."]; s.repo != nil && s.prefix != "" {
 		c.notice("%s is only part of a repository, so git in the guest has one commit in place of the history", c.source)
 		return snapshot(ctx, c.Dir)
 	}
 	return nil
 }
 
-// scopeAbove returns the rules that the folders above the source lay on it.
-func (c *copier) scopeAbove() (scope, error) {
+// scopeAbove returns the rules that the folders above the source, up to the work tree top, lay on it.
+func (c *copier) scopeAbove(top string) (scope, error) {
 	alone := scope{rules: [][]rule{c.global}}
-	top := c.source
-	for !exists(filepath.Join(top, ".git")) {
-		if top == filepath.Dir(top) {
-			return alone, nil
-		}
-		top = filepath.Dir(top)
-	}
-	if top == c.source {
+	if top == "" || top == c.source {
 		return alone, nil
 	}
 	rest, err := filepath.Rel(top, c.source)
@@ -165,13 +179,19 @@ func (c *copier) visit(e bulk.Entry) error {
 	to := filepath.Join(c.Dir, e.Name)
 	switch e.Mode.Type() {
 	case fs.ModeDir:
+		c.folderTimes[e.Name] = e.Time
 		return errors.Join(os.Mkdir(to, 0o755), c.enter(e.Name, parent.child(base)))
 	case fs.ModeSymlink:
 		c.files[e.Name] = state{Mode: modeLink}
 		return os.Symlink(filepath.FromSlash(e.Link), to)
 	default:
 		c.files[e.Name] = state{Mode: modeOf(e.Mode)}
-		return copyFile(e, to)
+		if base == ".gitattributes" {
+			if data, _ := readPlain(c.source, e.Name, maxSettings); hasFilter(data) { // copyFile has the error
+				c.differences = append(c.differences, filtered)
+			}
+		}
+		return copyFile(e, c.source, c.Dir)
 	}
 }
 
@@ -193,8 +213,8 @@ func (c *copier) wanted(e bulk.Entry, parent *scope) bool {
 }
 
 // included reports whether --include names e, a folder above it, or a path in it.
-func (c *copier) included(e bulk.Entry) bool {
-	return slices.ContainsFunc(c.filter.Include, func(pattern string) bool {
+func (c *Stage) included(e bulk.Entry) bool {
+	return slices.ContainsFunc(c.include, func(pattern string) bool {
 		typed, _ := filepath.Abs(pattern)
 		within, _ := filepath.Rel(c.source, typed)
 		return slices.ContainsFunc([]string{pattern, within}, func(pattern string) bool {
@@ -213,18 +233,20 @@ func skip(e bulk.Entry) error {
 	return nil
 }
 
-func copyFile(e bulk.Entry, to string) error {
+// copyFile copies e, of a walk of the folder source, to the same place in the folder into.
+func copyFile(e bulk.Entry, source, into string) error {
 	from, err := e.Open()
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", filepath.Join(source, e.Name), err)
 	}
 	defer from.Close()
+	to := filepath.Join(into, e.Name)
 	f, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, e.Mode)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(f, from)
-	return errors.Join(err, f.Chmod(e.Mode), f.Close())
+	return errors.Join(err, f.Chmod(e.Mode), f.Close(), os.Chtimes(to, e.Time, e.Time)) // a zero time changes nothing
 }
 
 func exists(name string) bool {

@@ -2,9 +2,7 @@ package worktree
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -115,50 +113,6 @@ func parseRules(prefix string, data []byte) (rules []rule) {
 	return rules
 }
 
-// globalRules reads the user's own excludes, from where git would.
-func globalRules() ([]rule, error) {
-	home, _ := os.UserHomeDir() // without one, the files are not found
-	xdg := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git")
-	configs := []string{filepath.Join(xdg, "config"), filepath.Join(home, ".gitconfig")}
-	if only := os.Getenv("GIT_CONFIG_GLOBAL"); only != "" {
-		configs = []string{only}
-	}
-	name := filepath.Join(xdg, "ignore")
-	for _, config := range configs {
-		name = cmp.Or(excludesFile(config, home, 4), name)
-	}
-	if !filepath.IsAbs(name) {
-		return nil, nil
-	}
-	data, err := os.ReadFile(name)
-	if err != nil && !absent(err) {
-		return nil, fmt.Errorf("git's global excludes: %w", err)
-	}
-	return parseRules("", data), nil
-}
-
-// excludesFile returns core.excludesFile from a config file or those it includes.
-func excludesFile(config, home string, depth int) (name string) {
-	data, err := os.ReadFile(config)
-	if err != nil || depth == 0 {
-		return ""
-	}
-	locate := func(name string) string {
-		if rest, ok := strings.CutPrefix(name, "~/"); ok {
-			return filepath.Join(home, rest)
-		}
-		return resolve(filepath.Dir(config), name)
-	}
-	settings := parseConfig(data)
-	if own := settings.Section("core").Option("excludesfile"); own != "" {
-		name = locate(own)
-	}
-	for _, included := range settings.Section("include").OptionAll("path") {
-		name = cmp.Or(excludesFile(locate(included), home, depth-1), name)
-	}
-	return name
-}
-
 const (
 	maxSettings = 8 << 20   // an ignore file
 	maxConfig   = 256 << 10 // a repository's config, whose parser takes quadratic time
@@ -179,7 +133,10 @@ func readPlain(dir, name string, limit int64) ([]byte, error) {
 	case err == nil && info.Size() > limit:
 		err = errors.New("larger than " + text.Size(limit))
 	case err == nil:
-		return root.ReadFile(name)
+		var data []byte
+		if data, err = root.ReadFile(name); err == nil {
+			return data, nil
+		}
 	}
 	return nil, &fs.PathError{Op: "read", Path: filepath.Join(dir, name), Err: err}
 }

@@ -2,26 +2,24 @@ package worktree
 
 import (
 	"bytes"
-	"context"
+	"crypto"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
-	"github.com/go-git/go-git/v5/plumbing/format/index"
-
-	"example.com/cordon/internal/bulk"
 )
 
 // A repository is what is read of one on the host.
 type repository struct {
 	own, common string // its git folders, which differ for a linked worktree
 	settings    *config.Config
-	index       *index.Index
+	unread      bool // some of its config is malformed, to our parser
+	index       *index
 	tracked     map[string]bool // files, and the folders above them
 	foldsCase   bool
 	problem     error // why its history cannot be copied
@@ -29,11 +27,21 @@ type repository struct {
 
 // openRepository reads the repository whose work tree is dir.
 func openRepository(dir string) *repository {
-	r := &repository{index: &index.Index{}, tracked: map[string]bool{}}
+	r := &repository{settings: config.New(), index: &index{hash: crypto.SHA1}, tracked: map[string]bool{}}
 	if r.own, r.common, r.problem = gitDirs(dir); r.problem == nil {
 		r.problem = r.read()
 	}
 	return r
+}
+
+// repositoryAbove returns the nearest work tree that dir is or lies in, or "".
+func repositoryAbove(dir string) string {
+	for ; !exists(filepath.Join(dir, ".git")); dir = filepath.Dir(dir) {
+		if dir == filepath.Dir(dir) {
+			return ""
+		}
+	}
+	return dir
 }
 
 // gitDirs follows dir's .git. A .git file could name any repository on the
@@ -53,160 +61,83 @@ func gitDirs(dir string) (own, common string, err error) {
 		if filepath.Base(filepath.Dir(own)) == "worktrees" && len(back) > 0 && sameFolder(filepath.Dir(resolve(own, strings.TrimSpace(string(back)))), dir) {
 			return own, filepath.Dir(filepath.Dir(own)), nil
 		}
-		settings, _ := readPlain(own, "config", maxConfig)
-		if tree := parseConfig(settings).Section("core").Option("worktree"); tree != "" && sameFolder(resolve(own, tree), dir) {
+		module := repository{own: own, common: own, settings: config.New()}
+		_ = module.readSettings() // refused below
+		if tree := module.settings.Section("core").Option("worktree"); tree != "" && sameFolder(resolve(own, tree), dir) {
 			return own, own, nil
 		}
 	}
 	return "", "", errors.New("its .git does not lead to a repository that has it as a worktree or submodule")
 }
 
-func (r *repository) read() error {
-	settings, err := readPlain(r.common, "config", maxConfig)
-	if err != nil {
+func (r *repository) readSettings() error {
+	add := func(dir, name string) error {
+		data, err := readPlain(dir, name, maxConfig)
+		r.unread = parseConfig(r.settings, data) != nil || r.unread
 		return err
 	}
-	r.settings = parseConfig(settings)
-	r.foldsCase = r.settings.Section("core").Option("ignorecase") == "true"
+	if err := add(r.common, "config"); err != nil || !isTrue(word("worktreeconfig", r.settings.Section("extensions").Options)) {
+		return err
+	}
+	return add(r.own, "config.worktree")
+}
+
+func (r *repository) read() error {
+	if err := r.readSettings(); err != nil {
+		return err
+	}
+	r.foldsCase = isTrue(word("ignorecase", r.settings.Section("core").Options))
 	extensions := r.settings.Section("extensions")
 	if extensions.Option("objectformat") == "sha256" {
-		return errors.New("it uses SHA-256")
+		r.index.hash = crypto.SHA256
 	}
-	data, err := readPlain(r.own, "index", maxIndex)
-	if err == nil && data != nil {
-		err = r.decodeIndex(data)
+	if err := r.readIndex(); err != nil {
+		return fmt.Errorf("its index cannot be read: %w", err)
 	}
-	if err != nil {
-		return fmt.Errorf("its index is split, sparse or damaged: %w", err)
-	}
-	for _, entry := range r.index.Entries {
-		for at := entry.Name; !r.tracked[at]; at = path.Dir(at) {
+	for _, entry := range r.index.entries {
+		for at := entry.name; !r.tracked[at]; at = path.Dir(at) {
 			r.tracked[at] = true
 		}
 	}
 	switch {
 	case extensions.Option("refstorage") == "reftable":
 		return errors.New("it uses reftable")
+	// They could be those of any repository on the host, which the caller did not give.
 	case !isFolder(filepath.Join(r.common, "objects")) || exists(filepath.Join(r.common, "objects", "info", "alternates")):
 		return errors.New("its objects are kept elsewhere")
+	case !isFolder(filepath.Join(r.common, "refs")):
+		return errors.New("its branches are kept elsewhere")
 	}
 	return nil
 }
 
-func (r *repository) decodeIndex(data []byte) error {
-	found := new(index.Index)
-	err := index.NewDecoder(&indexGuard{data: bytes.NewReader(data), index: found, room: 16 * len(data)}).Decode(found)
-	if err == nil {
-		r.index = found
+func (r *repository) readIndex() error {
+	data, err := readPlain(r.own, "index", maxIndex)
+	if err != nil || data == nil {
+		return err
 	}
-	return err
-}
-
-// An indexGuard feeds a decoder until the names that it has found grow too long.
-// In version 4, each entry of a few bytes can repeat the whole of the last name.
-type indexGuard struct {
-	data       *bytes.Reader
-	index      *index.Index
-	seen, room int // entries checked, and bytes left for names
-}
-
-func (g *indexGuard) Read(p []byte) (int, error) {
-	const maxName, piece = 4096, 16
-	for _, entry := range g.index.Entries[g.seen:] {
-		if g.room -= len(entry.Name); g.room < 0 || len(entry.Name) > maxName {
-			return 0, errors.New("its names are too long")
-		}
-		g.seen++
-	}
-	// A piece is shorter than any entry and than the final checksum, so each entry is checked before the end.
-	return g.data.Read(p[:min(len(p), piece)])
-}
-
-// repository gives the copy of the folder name a .git.
-func (c *copier) repository(ctx context.Context, name string) error {
-	r, from, to := c.folders[name].repo, filepath.Join(c.source, name), filepath.Join(c.Dir, name)
-	if r.problem != nil {
-		c.notice("git in the guest has one commit in place of the history of %s: %v", from, r.problem)
-		return snapshot(ctx, to)
-	}
-	var hidden []string
-	for _, entry := range r.index.Entries {
-		if atOrAbove(path.Join(name, entry.Name), func(at string) bool { return c.left[at] }) {
-			entry.SkipWorktree = true // or git would take it for deleted
-			hidden = append(hidden, entry.Name)
-		}
-	}
-	if hidden != nil {
-		c.notice("left out of %s, but readable in its git history (--exclude .git leaves that out): %s", from, bulk.Some(hidden))
-	}
-	head, err := readPlain(r.own, "HEAD", maxSettings)
+	hash := r.index.hash
+	found, err := decodeIndex(data, hash)
 	if err != nil {
 		return err
 	}
-	git := filepath.Join(to, ".git")
-	if err := initGit(git, head, r.index, r.settings); err != nil {
-		return err
+	if found.link != nil && len(found.link) < hash.Size() {
+		return errIndex
 	}
-	return r.copyHistory(ctx, git)
-}
-
-// sharedRef reports whether name is a branch or tag, or a folder of them. Stashes and notes are not.
-func sharedRef(name string) bool {
-	return slices.ContainsFunc([]string{"refs/heads/", "refs/tags/", "refs/remotes/"}, func(kind string) bool { return strings.HasPrefix(name+"/", kind) })
-}
-
-func (r *repository) copyHistory(ctx context.Context, git string) error {
-	packed, err := readPlain(r.common, "packed-refs", maxIndex)
-	if err != nil {
-		return err
-	}
-	var kept []byte
-	for line := range bytes.Lines(packed) {
-		if fields := strings.Fields(string(line)); len(fields) == 2 && sharedRef(fields[1]) {
-			kept = append(kept, line...)
+	if found.link != nil && !bytes.HasPrefix(found.link, make([]byte, hash.Size())) {
+		if data, err = readPlain(r.own, "sharedindex."+hex.EncodeToString(found.link[:hash.Size()]), maxIndex); err != nil {
+			return err
+		}
+		shared, err := decodeIndex(data, hash)
+		if err == nil {
+			err = found.join(shared)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if err := os.WriteFile(filepath.Join(git, "packed-refs"), kept, 0o644); err != nil {
-		return err
-	}
-	return bulk.Filter{}.Walk(ctx, bulk.Made(r.common), func(e bulk.Entry) error {
-		object := strings.HasPrefix(e.Name+"/", "objects/") && e.Name != "objects/info"
-		switch {
-		case !object && !sharedRef(e.Name) && e.Name != "refs" && e.Name != "shallow":
-			return skip(e)
-		case e.Mode.IsDir():
-			return os.MkdirAll(filepath.Join(git, e.Name), 0o755)
-		case !e.Mode.IsRegular() || path.Ext(e.Name) == ".promisor": // which can name the remote
-			return nil
-		}
-		return copyFile(e, filepath.Join(git, e.Name))
-	})
-}
-
-// initGit makes a git folder. Of the host's settings it takes only a few, and only values that it knows.
-func initGit(git string, head []byte, entries *index.Index, host *config.Config) error {
-	settings := "[user]\n\tname = Cordon guest\n\temail = guest@cordon.invalid\n[gc]\n\tauto = 0\n[core]\n\trepositoryformatversion = 0\n\tbare = false\n"
-	for _, key := range []string{"autocrlf", "eol", "filemode", "symlinks"} {
-		if v := strings.ToLower(host.Section("core").Option(key)); slices.Contains([]string{"true", "false", "input", "lf", "crlf"}, v) {
-			settings += "\t" + key + " = " + v + "\n"
-		}
-	}
-	var encoded bytes.Buffer
-	return errors.Join(
-		index.NewEncoder(&encoded).Encode(&index.Index{Version: 3, Entries: entries.Entries}),
-		os.MkdirAll(filepath.Join(git, "objects"), 0o755),
-		os.MkdirAll(filepath.Join(git, "refs", "heads"), 0o755),
-		os.WriteFile(filepath.Join(git, "HEAD"), head, 0o644),
-		os.WriteFile(filepath.Join(git, "config"), []byte(settings), 0o644),
-		os.WriteFile(filepath.Join(git, "index"), encoded.Bytes(), 0o644),
-	)
-}
-
-// parseConfig returns the settings in data, up to the first that is malformed.
-func parseConfig(data []byte) *config.Config {
-	settings := config.New()
-	_ = config.NewDecoder(bytes.NewReader(bytes.TrimPrefix(data, []byte("\ufeff")))).Decode(settings)
-	return settings
+	r.index = found
+	return nil
 }
 
 func resolve(dir, name string) string {

@@ -14,7 +14,7 @@ import (
 	"example.com/cordon/internal/bulk"
 )
 
-// Save keeps what a guest did to c, and makes runID the last run. The folder
+// Save keeps what a guest did to c, and ends the run runID. The folder
 // changed holds its new and changed files, and deleted lists the slash-separated
 // files and folders that it removed. Neither is trusted. To keep the work of a
 // run that was cancelled, pass a context that is not.
@@ -75,7 +75,7 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 		gone[name] = true
 	}
 	scopes := maps.Clone(c.folders)
-	var clashes, unfit []string
+	var ignored, clashes, unfit []string
 	err = bulk.Filter{Notice: notice}.Walk(ctx, bulk.Made(changed), func(e bulk.Entry) error {
 		parent, base, folder := scopes[path.Dir(e.Name)], path.Base(e.Name), e.Mode.IsDir()
 		copied := folder && c.folders[e.Name] != nil || !folder && c.files[e.Name].present()
@@ -83,7 +83,9 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 			gone[e.Name] = true // a file took a folder's place, or a folder a file's
 		}
 		switch {
-		case base == ".git", !copied && parent.ignores(base, folder):
+		case base == ".git":
+		case !copied && parent.ignores(base, folder) && !c.included(e):
+			ignored = append(ignored, e.Name)
 		case !writable(e.Name), e.Mode.Type() == fs.ModeSymlink && !linkAllowed(e.Name, e.Link):
 			unfit = append(unfit, e.Name)
 		case c.left[e.Name]:
@@ -99,6 +101,9 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 		}
 		return skip(e)
 	})
+	if ignored != nil {
+		notice("warning: dropped new files that git ignores (--include %s keeps that one): %s", ignored[0], bulk.Some(ignored))
+	}
 	if clashes != nil {
 		notice("dropped changes to paths that were left out of the copy: %s", bulk.Some(clashes))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/zlib"
 	"context"
+	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
-	"github.com/go-git/go-git/v5/plumbing/format/index"
 )
 
 // snapshot makes the staged folder dir a repository with one commit, of all that is in it.
@@ -27,7 +27,7 @@ func snapshot(ctx context.Context, dir string) error {
 		return err
 	}
 	defer root.Close()
-	s := snapshotter{root: root}
+	s := snapshotter{root: root, index: index{hash: crypto.SHA1}}
 	s.zip, _ = zlib.NewWriterLevel(nil, zlib.NoCompression) // the level is valid
 	if err := root.MkdirAll(".git/objects", 0o755); err != nil {
 		return err
@@ -41,16 +41,16 @@ func snapshot(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	if err := initGit(filepath.Join(dir, ".git"), []byte("ref: refs/heads/main\n"), &s.index, config.New()); err != nil {
-		return err
-	}
-	return root.WriteFile(".git/refs/heads/main", []byte(commit.String()+"\n"), 0o644)
+	return initGit(filepath.Join(dir, ".git"), map[string][]byte{
+		"HEAD": []byte("ref: refs/heads/main\n"), "refs/heads/main": []byte(commit.String() + "\n"),
+		"index": s.index.encode(), "config": guestSettings(crypto.SHA1, config.New(), config.New()),
+	})
 }
 
 type snapshotter struct {
 	root  *os.Root
 	zip   *zlib.Writer
-	index index.Index
+	index index
 }
 
 func (s *snapshotter) tree(ctx context.Context, dir string) (id plumbing.Hash, err error) {
@@ -60,7 +60,7 @@ func (s *snapshotter) tree(ctx context.Context, dir string) (id plumbing.Hash, e
 	}
 	lines := map[string][]byte{} // by the name that git sorts on
 	for _, entry := range entries {
-		name, key, kind, before := path.Join(dir, entry.Name()), entry.Name(), filemode.Dir, len(s.index.Entries)
+		name, key, kind, before := path.Join(dir, entry.Name()), entry.Name(), filemode.Dir, len(s.index.entries)
 		switch {
 		case key == ".git" || entry.IsDir() && exists(filepath.Join(s.root.Name(), name, ".git")):
 			continue
@@ -73,7 +73,7 @@ func (s *snapshotter) tree(ctx context.Context, dir string) (id plumbing.Hash, e
 		if err != nil {
 			return id, err
 		}
-		if len(s.index.Entries) > before { // git has no empty folders
+		if len(s.index.entries) > before { // git has no empty folders
 			lines[key] = fmt.Appendf(nil, "%o %s\x00%s", uint32(kind), entry.Name(), id[:])
 		}
 	}
@@ -92,7 +92,7 @@ func (s *snapshotter) blob(name string) (id plumbing.Hash, kind filemode.FileMod
 	defer content.Close()
 	kind, _ = filemode.New(string(is.Mode)) // one of git's
 	id, err = s.object(plumbing.BlobObject, is.Size, content)
-	s.index.Entries = append(s.index.Entries, &index.Entry{Name: name, Hash: id, Mode: kind, Size: uint32(is.Size)})
+	s.index.add(name, uint32(kind), uint32(is.Size), id[:])
 	return id, kind, err
 }
 

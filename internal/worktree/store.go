@@ -2,11 +2,11 @@ package worktree
 
 import (
 	"archive/zip"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -18,15 +18,24 @@ import (
 	"example.com/cordon/internal/store"
 )
 
-// version is that of the manifest and the journal.
+// version is that of the manifest, the order, the record and the journal.
 const version = 1
 
 // A Store keeps the changes of each run in RUN.zip: a manifest, and the old and
-// new contents under their digests. The file "last" names the last run.
-type Store struct{ dir string }
+// new contents under their digests. RUN.json records the run itself.
+type Store struct {
+	dir  string
+	here string // the working folder, by which the last run is chosen
+}
 
 // Open returns the store in home, which is made on first use.
-func Open(home string) *Store { return &Store{dir: filepath.Join(home, "changes")} }
+func Open(home string) *Store {
+	here, _ := os.Getwd() // without one, no run is nearer than another
+	if resolved, err := filepath.EvalSymlinks(here); err == nil {
+		here = resolved
+	}
+	return &Store{dir: filepath.Join(home, "changes"), here: here}
+}
 
 const manifestName = "manifest.json"
 
@@ -105,7 +114,7 @@ func (s *Store) keep(m *manifest, before, after *os.Root) error {
 			return err
 		}
 	}
-	return store.WriteFile(filepath.Join(s.dir, "last"), 0o600, []byte(m.Run))
+	return s.finish(m)
 }
 
 func writeArchive(f io.Writer, m *manifest, before, after *os.Root) error {
@@ -132,6 +141,9 @@ func writeArchive(f io.Writer, m *manifest, before, after *os.Root) error {
 			return err
 		}
 	}
+	if err := writeOrder(archive, m, after); err != nil {
+		return err
+	}
 	w, err := archive.Create(manifestName)
 	if err != nil {
 		return err
@@ -145,30 +157,30 @@ type Changes struct {
 	archive *zip.ReadCloser // nil if there are none
 }
 
-// Load opens the changes of a run, or of the last run if runID is "". The last
-// run may have none; an earlier one never stands in for it.
-func (s *Store) Load(runID string) (*Changes, error) {
-	last, err := store.ReadFile(filepath.Join(s.dir, "last"))
-	if runID == "" {
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, fault.Invalid("there are no changes: they come from cordon run --work DIR")
-		} else if err != nil {
-			return nil, err
-		}
-		runID = string(last)
-	}
-	if err := checkRunID(runID); err != nil {
+// Load opens the changes of a run, named by its ID or the start of that. "" and
+// "last" name the last run here, which may have none.
+func (s *Store) Load(name string) (*Changes, error) {
+	switch r, err := s.find(name); {
+	case err != nil:
 		return nil, err
+	case r.kept:
+		return s.openChanges(r.id)
+	case r.damage != nil:
+		return nil, r.damage
+	case r.running:
+		return nil, errRunning(r)
+	case r.Lost:
+		return nil, fault.Refused("run %s was killed or lost, and kept no changes; forget it with cordon changes --discard %[1]s", r.id)
+	default:
+		return &Changes{manifest: &manifest{Run: r.id, Dir: r.Dir}}, nil
 	}
-	c := &Changes{manifest: &manifest{Run: runID}}
-	c.archive, err = zip.OpenReader(s.archive(runID))
-	if errors.Is(err, fs.ErrNotExist) {
-		if runID == string(last) {
-			return c, nil
-		}
-		return nil, fault.Invalid("no changes are kept for run %s: see cordon changes --list", runID)
-	}
-	if err == nil {
+}
+
+func errRunning(r *run) error { return fault.Refused("run %s has not ended yet", r.id) }
+
+func (s *Store) openChanges(runID string) (_ *Changes, err error) {
+	c := new(Changes)
+	if c.archive, err = zip.OpenReader(s.archive(runID)); err == nil {
 		err = c.readManifest()
 	}
 	if err != nil {
@@ -221,7 +233,7 @@ func (s *Store) List() (all []Summary, err error) {
 	entries, _ := os.ReadDir(s.dir) // absent until the first run
 	for _, entry := range entries {
 		if runID, ok := strings.CutSuffix(entry.Name(), ".zip"); ok {
-			c, problem := s.Load(runID)
+			c, problem := s.openChanges(runID)
 			if err = errors.Join(err, problem); problem == nil {
 				all = append(all, c.Summary())
 				c.Close()
@@ -229,6 +241,38 @@ func (s *Store) List() (all []Summary, err error) {
 		}
 	}
 	return all, err
+}
+
+// Discard forgets the changes of the run that name stands for, as in Load, or that
+// it was lost, and returns its ID.
+func (s *Store) Discard(name string, notice func(string, ...any)) (string, error) {
+	lock, err := s.lock()
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := s.settle(orSilence(notice)); err != nil {
+		return "", err
+	}
+	r, err := s.find(name)
+	switch {
+	case err != nil:
+		return "", err
+	case r.running:
+		return "", errRunning(r)
+	case !r.open() && r.damage == nil:
+		return "", fault.Invalid("no changes are kept for run %s: see cordon changes --list", r.id)
+	case r.kept:
+		err = os.Remove(s.archive(r.id)) // first, as it makes room
+	}
+	if err == nil && r.damage != nil {
+		err = os.Remove(s.record(r.id))
+	} else if err == nil && r.Lost {
+		r.Lost, r.Ended = false, cmp.Or(r.Ended, r.Began)
+		_ = os.Remove(s.runLock(r.id)) // there if it was killed
+		err = s.writeRun(r)
+	}
+	return r.id, err
 }
 
 // Prune forgets all kept changes, and counts the runs that had some. It first
@@ -242,10 +286,14 @@ func (s *Store) Prune() (runs int, err error) {
 	if err := s.settle(orSilence(nil)); err != nil {
 		return 0, err
 	}
+	needed := map[string]bool{"all.lock": true}
+	for _, r := range s.runs() {
+		needed[r.id+".json"], needed[r.id+".lock"] = r.running, r.running
+	}
 	entries, err := os.ReadDir(s.dir)
 	for _, entry := range entries {
 		name := entry.Name()
-		if path.Ext(name) == ".lock" {
+		if needed[name] {
 			continue
 		}
 		problem := os.Remove(filepath.Join(s.dir, name))

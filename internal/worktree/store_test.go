@@ -5,6 +5,7 @@ package worktree
 import (
 	"bytes"
 	"encoding/json"
+	"io/fs"
 	"os"
 	"reflect"
 	"slices"
@@ -26,6 +27,7 @@ func TestSaveDrops(t *testing.T) {
 		t.Errorf("%#v", summary)
 	}
 	w.wantNotice("left out of the copy: out and private")
+	w.wantNotice("git ignores (--include n/build keeps that one): n/build, new.o and old.o")
 	check(t, w.apply())
 	host[".gitignore"], host[".vscode/tasks.json"] = "", "{}"
 	delete(host, "d/f")
@@ -33,6 +35,33 @@ func TestSaveDrops(t *testing.T) {
 	if exists(w.dir + "/.git") {
 		t.Error("wrote .git")
 	}
+}
+
+func TestIncludeBringsBackWhatIsIgnored(t *testing.T) {
+	w := newWorld(t, tree{".gitignore": "dist/\n*.o\n"})
+	w.save(w.copy(w.dir, bulk.Filter{Include: []string{"dist"}}), tree{"dist/js/a": "1", "dist/b.o": "2", "c.o": "3"})
+	w.wantNotice("keeps that one): c.o\n")
+	check(t, w.apply())
+	wantTree(t, w.dir, tree{".gitignore": "dist/\n*.o\n", "dist/js/a": "1", "dist/b.o": "2"})
+}
+
+func TestTimesKeepTheirOrder(t *testing.T) {
+	const age = "touch -t 202001010000 c; touch -t 202101010000 a; touch -t 202201010000 b"
+	w := newWorld(t, tree{"a": "", "b": "", "c": ""})
+	w.sh(w.dir, age)
+	stage := w.copy(w.dir, bulk.Filter{Times: true})
+	w.wantOutput(stage.Dir, "ls -tr", "c\na\nb\n")
+
+	changed := write(t, t.TempDir(), tree{"a": "1", "b": "1", "c": "1"})
+	w.sh(changed, age)
+	_, err := w.store.Save(t.Context(), "run", stage, changed, nil, nil)
+	check(t, err)
+	if data, _ := fs.ReadFile(w.load().archive, orderName); string(data) != `{"version":1,"paths":["c","a","b"]}`+"\n" {
+		t.Errorf("the order is now %s", data)
+	}
+	w.sh(w.dir, "touch -t 202301010000 built")
+	check(t, w.apply())
+	w.wantOutput(w.dir, "ls -tr", "built\nc\na\nb\n")
 }
 
 func TestLastRun(t *testing.T) {

@@ -98,6 +98,7 @@ type world struct {
 func newWorld(t *testing.T, files tree) *world {
 	w := &world{T: t, dir: write(t, t.TempDir(), files), home: t.TempDir()}
 	w.store = Open(w.home)
+	w.store.here = w.dir
 	t.Setenv("HOME", w.home)
 	t.Setenv("XDG_CONFIG_HOME", "")
 	t.Setenv("GIT_CONFIG_GLOBAL", filepath.Join(w.home, ".gitconfig"))

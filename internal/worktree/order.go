@@ -1,0 +1,58 @@
+package worktree
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"time"
+)
+
+const orderName = "order.json"
+
+// An order lists a run's new files from the oldest to the newest, so that make
+// on the host sees what is out of date. An archive need not have one.
+type order struct {
+	Version int       `json:"version"`
+	Paths   []rawPath `json:"paths"`
+}
+
+func writeOrder(archive *zip.Writer, m *manifest, after *os.Root) error {
+	o, times := order{Version: version}, map[rawPath]time.Time{}
+	for _, ch := range m.Changes {
+		if ch.New.Mode == modeFile || ch.New.Mode == modeProgram {
+			info, err := after.Lstat(string(ch.Path))
+			if err != nil {
+				return err
+			}
+			o.Paths, times[ch.Path] = append(o.Paths, ch.Path), info.ModTime()
+		}
+	}
+	slices.SortStableFunc(o.Paths, func(a, b rawPath) int { return times[a].Compare(times[b]) })
+	w, err := archive.Create(orderName)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(w).Encode(o)
+}
+
+// times dates the new files in their order, just before now: each is newer than
+// whatever the host built while the run was kept.
+func (c *Changes) times(now time.Time) (map[rawPath]time.Time, error) {
+	var o order
+	data, err := fs.ReadFile(c.archive, orderName)
+	if err == nil {
+		err = json.Unmarshal(data, &o)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the kept changes of run %s are damaged: %w", c.Run, err)
+	}
+	times := map[rawPath]time.Time{}
+	for i, name := range o.Paths {
+		times[name] = now.Add(time.Duration(i-len(o.Paths)) * time.Microsecond)
+	}
+	return times, nil
+}

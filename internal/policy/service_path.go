@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,6 +16,16 @@ import (
 // A segment with more is refused.
 const maxDecodings = 4
 
+// The characters that a path may hold without an escape.
+const (
+	unreserved = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
+	reserved   = "/!$&'()+,;=:@"
+)
+
+// disguises start the spellings of a dot or a separator that only a careless
+// decoder reads: %u002e, and overlong UTF-8.
+var disguises = []string{"%u00", "%U00", "\xc0", "\xc1", "\xe0\x80", "\xe0\x81", "\xf0\x80", "\xf0\x82", "\xf0\x8f", "\xf8\x80", "\xfc\x80"}
+
 // parsePrefix normalises a path that has lost its first slash, as RFC 3986
 // section 6.2.2 does.
 func parsePrefix(path string) (string, error) {
@@ -25,13 +36,12 @@ func parsePrefix(path string) (string, error) {
 	if strings.Contains(path, "*") {
 		return "", errors.New("a path is a prefix and takes no *; everything below it is included")
 	}
-	if !visible(path) || !Confined(path) || strings.Contains(path+"/", "//") {
-		return "", errors.New("the path may not have empty or dot segments, spaces, control characters, backslashes or encoded separators")
+	if !visible(path) || !Confined(path) || strings.Contains(path+"/", "//") || strings.Contains(path, `\`) {
+		return "", errors.New("the path may not have empty or dot segments, spaces, control characters or backslashes")
 	}
-	const unreserved = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~"
 	var b strings.Builder
 	for i := 0; i < len(path); i++ {
-		c, literal := path[i], unreserved+"/!$&'()+,;=:@"
+		c, literal := path[i], unreserved+reserved
 		if c == '%' {
 			var ok bool
 			if c, ok = escapeAt(path, i); !ok {
@@ -48,16 +58,45 @@ func parsePrefix(path string) (string, error) {
 	return b.String(), nil
 }
 
-// Under reports whether path starts with the whole segments of prefix, byte
-// for byte. It takes Confined as well to know that the path stays there.
+// Under reports whether path starts with the whole segments of prefix. It takes
+// Confined as well to know that the path stays there.
 func Under(prefix, path string) bool {
-	rest, ok := strings.CutPrefix(path, prefix)
-	return ok && (rest == "" || rest[0] == '/')
+	_, ok := CutPrefix(prefix, path)
+	return ok
 }
 
-// Confined reports whether a percent-encoded path keeps its segments however
+// CutPrefix returns what follows prefix in path, and whether path is Under it.
+func CutPrefix(prefix, path string) (rest string, ok bool) {
+	for prefix != "" {
+		if path == "" {
+			return "", false
+		}
+		var want, got string
+		want, prefix = cutByte(prefix)
+		got, path = cutByte(path)
+		if got != want {
+			return "", false
+		}
+	}
+	return path, path == "" || path[0] == '/'
+}
+
+// cutByte takes one byte, escaped or not, from the start of a path, and spells
+// it as a prefix does. So ü, %c3%bc and %C3%BC are one, but / and %2F are two.
+func cutByte(path string) (spelling, rest string) {
+	if _, ok := escapeAt(path, 0); ok {
+		return strings.ToUpper(path[:3]), path[3:]
+	}
+	if strings.Contains(unreserved+reserved+`%\?#`, path[:1]) {
+		return path[:1], path[1:]
+	}
+	return fmt.Sprintf("%%%02X", path[0]), path[1:]
+}
+
+// Confined reports whether a percent-encoded path has no dot segment however
 // a server reads it: decoded again and again, with Unicode folded, with "\" as
-// a separator, or with path parameters and trailing spaces dropped.
+// a separator, or with path parameters and trailing spaces dropped. An encoded
+// separator alone only leads further down, so it passes.
 func Confined(path string) bool {
 	for segment := range strings.SplitSeq(path, "/") {
 		if !plainSegment(segment) {
@@ -69,16 +108,7 @@ func Confined(path string) bool {
 
 func plainSegment(s string) bool {
 	for range maxDecodings + 1 {
-		// Overlong UTF-8 and %u002e are other spellings of a dot.
-		if !utf8.ValidString(s) || strings.ContainsAny(s, `/\`) || strings.ContainsFunc(s, unicode.IsControl) ||
-			strings.Contains(strings.ToLower(s), "%u00") {
-			return false
-		}
-		name := s
-		if i := strings.IndexAny(s, ";?#"); i >= 0 {
-			name = s[:i]
-		}
-		if strings.Contains(name, ".") && strings.Trim(name, ". +") == "" {
+		if ambiguous(s) || slices.ContainsFunc(strings.FieldsFunc(s, separates), dotSegment) {
 			return false
 		}
 		next := norm.NFKC.String(unescape(s))
@@ -88,6 +118,24 @@ func plainSegment(s string) bool {
 		s = next
 	}
 	return false
+}
+
+// ambiguous reports whether there is no telling what a server makes of s. A
+// control character may end the request line, and dropping a byte that is not
+// UTF-8 may complete an escape.
+func ambiguous(s string) bool {
+	return strings.ContainsFunc(s, unicode.IsControl) || !utf8.ValidString(s) && strings.Contains(s, "%") ||
+		slices.ContainsFunc(disguises, func(d string) bool { return strings.Contains(s, d) })
+}
+
+// separates is true of bytes that are not UTF-8 too, since a server may drop them.
+func separates(r rune) bool { return r == '/' || r == '\\' || r == utf8.RuneError }
+
+func dotSegment(s string) bool {
+	if i := strings.IndexAny(s, ";?#"); i >= 0 {
+		s = s[:i]
+	}
+	return strings.Contains(s, ".") && strings.Trim(s, ". +") == ""
 }
 
 // unescape decodes what it can and keeps the rest, as a lenient server would.

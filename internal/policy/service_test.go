@@ -28,6 +28,7 @@ var serviceSpellings = map[string]string{
 	"https://[2606:4700:0:0::AB]:443":      "https://[2606:4700::ab]",
 	"http://127.0.0.1:8080":                "http://127.0.0.1:8080",
 	"https://example.-a/%41":               "https://example.-a/A",
+	"https://example.com/team%2fapp":       "https://example.com/team%2Fapp",
 	longestHost:                            "https://ab.test",
 	longestURL:                             longestURL,
 	"tcp://DB.example.com:443/":            "tcp://db.example.com:443",
@@ -45,7 +46,7 @@ var badServices = []string{
 	"https://xn--a-.com", "https://a\u2135.com", // one maps to a.com, with an error; the other to a name that has no mapping
 	"https://2130706433", "https://0x7f.1", "https://0177.0.0.1", "https://127.1", "https://1.2.3.4.5", "https://127.0", "https://127.9",
 	"https://::1", "https://[::1", "https://[::1:443", "https://[1.2.3.4]", "https://[::ffff:1.2.3.4]", "https://[fe80::1%25eth0]",
-	"https://example.com/a/../b", "https://example.com/.", "https://example.com/%2e%2E", "https://example.com/a%2fb",
+	"https://example.com/a/../b", "https://example.com/.", "https://example.com/%2e%2E", "https://example.com/a%2f..",
 	"https://example.com//", "https://example.com/a//b", `https://example.com/a\b`, "https://example.com/a b",
 	"https://example.com/%", "https://example.com/%4z", "https://example.com/%00", "https://example.com/v1/*",
 	longestURL + "/", longestURL[:2047] + "^", longestHost + "s", "ftp://example.com:21",
@@ -133,14 +134,20 @@ func TestServiceWarnings(t *testing.T) {
 
 var escapingPaths = []string{
 	"/", "/v10", "/V1", "//v1", "/v1;x", "/v1%2fx", "/v1/..", "/v1/./x", "/v1/../x", "/v1/%2e%2E/x", "/v1/.%2e/x", "/v1/..;/x",
-	"/v1/..%3bx/x", "/v1/..%20/x", "/v1/.../x", "/v1/..%3f", `/v1/..\x`, "/v1/a%5cb", "/v1/a%2Fb", "/v1/%252e%252e/x",
+	"/v1/..%3bx/x", "/v1/..%20/x", "/v1/.../x", "/v1/..%3f", `/v1/..\x`, "/v1/a%5c..%5c..", "/v1/a%2F..%2F..", "/v1/%252e%252e/x",
 	"/v1/%25%32%65%25%32%65", "/v1/%252e%252e%252f%25zz", "/v1/%25252525252e", "/v1/%c0%ae%c0%ae", "/v1/%25u002e",
-	"/v1/%EF%BC%8E%EF%BC%8E/x", "/v1/a%EF%BC%8Fb", "/v1/..%00", "/v1/.%09./x",
+	"/v1/%EF%BC%8E%EF%BC%8E/x", "/v1/..%EF%BC%8Fb", "/v1/..%00", "/v1/.%09./x",
+	"/v1/..%2fx", "/v1/..%252fx", "/v1/%2f..", "/v1/a%255c%252e%252e", "/v1/a%2f..;x", "/v1/..#", "/v1/%%32%65%%32%65", "/v1/%U002e", "/v1/a%0d%0ab",
+	"/v1/..%ff", "/v1/.%ff.", "/v1/%25%ff2e%25%ff2e", "/v1/a%c1%9cb", "/v1/%e0%80%ae", "/v1/%f0%80%80%ae", "/v", "/%761",
 }
 
 func TestServiceAdmits(t *testing.T) {
 	s, origin := mustService(t, "https://a.test/v1"), mustService(t, "https://a.test")
-	for _, p := range []string{"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/5%25off", "/v1/caf%C3%A9", "/v1/a;b=c"} {
+	for _, p := range []string{
+		"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/5%25off", "/v1/caf%C3%A9", "/v1/a;b=c",
+		"/v1/@team%2fwidget", "/v1/a%252Fb", "/v1/dir%2F.env", "/v1/a%5cb", `/v1/a\b`, "/v1/a%EF%BC%8Fb", "/v1//a", "/v1/https%3A%2F%2Fa.test%2F",
+		"/v1/caf%E9.txt", "/v1/50%25ab", "/v1/100%", "/v1/é|",
+	} {
 		if !s.Admits(origin, p) {
 			t.Errorf("%s was refused", p)
 		}
@@ -152,6 +159,27 @@ func TestServiceAdmits(t *testing.T) {
 	}
 	if !origin.Admits(origin, "/@scope%2fname") {
 		t.Error("a service with no prefix has nothing to leave, yet refused a path")
+	}
+}
+
+func TestAPrefixMatchesEverySpellingOfWhatMustBeEscaped(t *testing.T) {
+	for _, c := range []struct {
+		prefix, path string
+		want         bool
+	}{
+		{"/%C3%BC", "/%c3%bc/x", true},
+		{"/%C3%BC", "/ü/x", true},
+		{"/a%7Cb", "/a|b/x", true},
+		{"/a%2Fb", "/a%2fb/x", true},
+		{"/a%2Fb", "/a/b/x", false},
+		{"/a/b", "/a%2Fb/x", false},
+		{"/a%5Cb", `/a\b/x`, false},
+		{"/a%23b", "/a#b/x", false},
+		{"/a%25", "/a%/x", false},
+	} {
+		if rest, ok := policy.CutPrefix(c.prefix, c.path); ok != c.want || ok && rest != "/x" {
+			t.Errorf("%s under %s: got %q, %v", c.path, c.prefix, rest, ok)
+		}
 	}
 }
 

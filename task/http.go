@@ -7,7 +7,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"runtime"
+	"strings"
+	"unicode/utf8"
 )
 
 // HTTP reaches the services that the task's contract lists. Bodies stream,
@@ -86,7 +89,12 @@ func open(req *http.Request) (*exchange, error) {
 	} else if length == 0 {
 		length = -1
 	}
-	head, err := json.Marshal(map[string]any{"method": req.Method, "url": req.URL.String(), "header": req.Header, "length": length})
+	for name, values := range req.Header {
+		if !utf8.ValidString(strings.Join(values, ",")) { // JSON would change it
+			return nil, errors.New("the header " + name + " is not UTF-8; percent-encode it")
+		}
+	}
+	head, err := json.Marshal(map[string]any{"method": req.Method, "url": written(*req.URL), "header": req.Header, "length": length})
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +110,19 @@ func open(req *http.Request) (*exchange, error) {
 	}
 	x.handle = int32(n)
 	return x, nil
+}
+
+// written returns u with the escapes that its path was written with. Given a
+// byte such as |, String would encode the path afresh, and turn %2F into /.
+func written(u url.URL) string {
+	if u.RawPath != u.EscapedPath() {
+		parts := strings.Split(u.RawPath, "%")
+		for i, part := range parts {
+			parts[i] = (&url.URL{Path: part}).EscapedPath()
+		}
+		u.RawPath = strings.Join(parts, "%")
+	}
+	return u.String()
 }
 
 // do repeats an operation until the host can do it, letting other goroutines run.

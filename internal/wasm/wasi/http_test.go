@@ -237,6 +237,7 @@ func TestFieldsAndTargets(t *testing.T) {
 	g.want(failed(), "outgoing-request.set-scheme", request, some(variant("other", str("https://a"))))
 	g.ok("outgoing-request.set-authority", request, none())
 	g.want(failed(variant("HTTP-request-URI-invalid")), "handle", request, none())
+	g.want(failed(internalError("the header name is not UTF-8; percent-encode it").code), "handle", g.request(pair("name", "caf\xe9")), none())
 	g.dropAll()
 }
 

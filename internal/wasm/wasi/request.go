@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"example.com/cordon/internal/wasm/wire"
 )
@@ -203,6 +204,9 @@ func handle(h *Host, a args) Value {
 		Header: map[string][]string{},
 	}
 	for _, f := range r.headers.entries {
+		if !utf8.ValidString(f.value) { // JSON would change it
+			return failed(internalError("the header " + f.name + " is not UTF-8; percent-encode it").code)
+		}
 		name := strings.ToLower(f.name)
 		head.Header[name] = append(head.Header[name], f.value)
 	}

@@ -28,9 +28,8 @@ func (g *Gate) Judge(scheme, authority, serverName string) (denied bool) {
 	return true
 }
 
-// NoteHandshake adds to Failures that a guest's TLS handshake with the host,
-// standing in for origin, did not finish.
-func (g *Gate) NoteHandshake(origin policy.Service) {
-	g.noteFailure(origin.String() + ": a program in the VM gave up its TLS handshake; if it pins certificates, " +
-		"brings its own roots or needs HTTP/2, allow tcp://" + hostPort(origin.Host(), origin.Port()) + " instead")
+// NoteUnserved adds to Failures that the host, standing in for origin, could not
+// serve a guest's connection. The cause must be in the host's own words.
+func (g *Gate) NoteUnserved(origin policy.Service, cause string) {
+	g.noteFailure(origin.String() + ": " + cause + ", allow tcp://" + hostPort(origin.Host(), origin.Port()) + " instead")
 }

@@ -22,13 +22,23 @@ const (
 	OutsidePrefix Reason = "the path is outside the service's prefix"
 	UnsafePath    Reason = "the path could resolve outside the service's prefix"
 	Method        Reason = "the method is not allowed"
-	Body          Reason = "a GET or HEAD request may not have a body"
+	Body          Reason = "a GET or HEAD request may not have a body where methods are listed"
 	NotGlobal     Reason = "the host has a private or reserved address"
 	RequestCap    Reason = "the step has made all the requests it may"
 	ConnectionCap Reason = "the step has all the connections open that it may"
 	SendCap       Reason = "the step would send more bytes than it may"
 	ReceiveCap    Reason = "the step would receive more bytes than it may"
 )
+
+// remedies are for the denials that no wider service would lift.
+var remedies = map[Reason]string{
+	Malformed:    "it needs a valid host, method and headers, at most 256 KiB of them, and a URL with no user name, space or #",
+	HostMismatch: "use one name and port for all three; a --route can send it elsewhere",
+	UnsafePath:   "remove its dot segments, or use a --route with no path on either side",
+	Method:       "only a tcp:// service can carry it",
+	Body:         "send it as a POST, or list no methods for the service",
+	NotGlobal:    "only a --route leads there",
+}
 
 func (r Reason) Error() string { return ErrDenied.Error() + ": " + string(r) }
 
@@ -47,12 +57,12 @@ type Denial struct {
 func (d Denial) String() string {
 	s := fmt.Sprintf("denied %s: %s", d.Request, string(d.Reason))
 	switch {
-	case d.Reason == NotGlobal:
-		s += " (only a --route leads there)"
 	case d.Reason == Method && d.Allow != "":
 		s += " (it would have to be among the methods of " + d.Allow + ")"
 	case d.Allow != "":
 		s += " (the service " + d.Allow + " would allow it)"
+	case remedies[d.Reason] != "":
+		s += " (" + remedies[d.Reason] + ")"
 	}
 	return text.Escape(s)
 }

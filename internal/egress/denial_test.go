@@ -10,9 +10,13 @@ import (
 
 func TestADenialSaysWhatWouldAllowIt(t *testing.T) {
 	for d, want := range map[egress.Denial]string{
-		{Reason: egress.NotGlobal}:                       " (only a --route leads there)",
-		{Reason: egress.Method, Allow: "https://a.test"}: " (it would have to be among the methods of https://a.test)",
-		{Reason: egress.Method}:                          "",
+		{Reason: egress.NotGlobal}:                           " (only a --route leads there)",
+		{Reason: egress.Method, Allow: "https://a.test"}:     " (it would have to be among the methods of https://a.test)",
+		{Reason: egress.Method}:                              " (only a tcp:// service can carry it)",
+		{Reason: egress.Body}:                                " (send it as a POST, or list no methods for the service)",
+		{Reason: egress.UnsafePath}:                          " (remove its dot segments, or use a --route with no path on either side)",
+		{Reason: egress.UnsafePath, Allow: "https://a.test"}: " (the service https://a.test would allow it)",
+		{Reason: egress.RequestCap}:                          "",
 	} {
 		d.Request = "PUT x"
 		equal(t, "denial", d.String(), "denied PUT x: "+string(d.Reason)+want)
@@ -44,7 +48,7 @@ func TestFailuresAreFewAndDistinct(t *testing.T) {
 	w := newWorld(t)
 	g := w.open()
 	for i := range 40 {
-		g.NoteHandshake(w.rules(fmt.Sprintf("https://a%d.test", i/2))[0].Service)
+		g.NoteUnserved(w.rules(fmt.Sprintf("https://a%d.test", i/2))[0].Service, "if it must")
 	}
 	if got := g.Failures(); len(got) != 8 || !strings.HasSuffix(got[7], "allow tcp://a7.test:443 instead") {
 		t.Errorf("got %q", got)

@@ -15,7 +15,7 @@ const (
 	attemptTimeout = 2 * time.Second
 
 	// socketsPerConnection leaves room, beside each open exchange, for the idle
-	// sockets of both transports and for a dial whose request has gone.
+	// sockets of the transports and for a dial whose request has gone.
 	socketsPerConnection = 4
 )
 

@@ -212,7 +212,9 @@ func TestARetriedBodyIsCheckedAgain(t *testing.T) {
 					}
 				}
 			})
-			g := w.open("http://a.test")
+			rules := w.rules("http://a.test")
+			rules[0].Methods = []string{"GET", "POST"}
+			g := w.openRules(rules)
 			_, err := fetch(g, w.get("http://a.test"))
 			must(t, err)
 			synctest.Wait()

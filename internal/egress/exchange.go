@@ -88,20 +88,26 @@ func (x *exchange) report(err error) error {
 	return told
 }
 
-func (g *Gate) noteFailure(line string) {
+func (g *Gate) noteFailure(line string) { g.remember(&g.failures, line) }
+
+// note tells the caller that the request will not arrive as the task meant it.
+func (x *exchange) note(change string) { x.gate.remember(&x.gate.changes, x.service+": "+change) }
+
+func (g *Gate) remember(lines *[]string, line string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if len(g.failures) < maxFailures && !slices.Contains(g.failures, line) {
-		g.failures = append(g.failures, line)
+	if len(*lines) < maxFailures && !slices.Contains(*lines, line) {
+		*lines = append(*lines, line)
 	}
 }
 
-// Failures says why admitted requests failed: the first few distinct causes,
-// safe to display. They are for the caller, not for the task or a receipt.
+// Failures says why admitted requests failed, or did not arrive as they were
+// meant: the first few distinct causes of each, safe to display. They are for
+// the caller, not for the task or a receipt.
 func (g *Gate) Failures() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.Clone(g.failures)
+	return slices.Concat(g.failures, g.changes)
 }
 
 // spend charges t to the budget, and ends x if it does not fit.

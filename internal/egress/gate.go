@@ -44,10 +44,10 @@ type Traffic struct{ Requests, Sent, Received int64 }
 // A Gate carries one step's traffic. It shares no connection, TLS session,
 // placeholder or budget with any other, and is safe for concurrent use.
 type Gate struct {
-	plan           *Plan
-	limits         Limits
-	placeholders   map[string]string
-	direct, routed *http.Transport // apart, so that no service gets a route's connection
+	plan         *Plan
+	limits       Limits
+	placeholders map[string]string
+	transports   map[pool]*http.Transport
 
 	ctx    context.Context // done once the gate is closed
 	cancel context.CancelCauseFunc
@@ -63,6 +63,7 @@ type Gate struct {
 	dialling int
 	sockets  map[*socket]struct{}
 	failures []string
+	changes  []string // ways in which a request was not sent as the task meant it
 }
 
 // Open starts a step's egress. The caller must Close the gate when the step ends.
@@ -76,7 +77,10 @@ func (p *Plan) Open(limits Limits, denied func(Denial)) *Gate {
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	if len(p.rules) > 0 {
-		g.direct, g.routed = g.newTransport(false), g.newTransport(true)
+		g.transports = map[pool]*http.Transport{}
+		for _, kind := range []pool{{}, {routed: true}, {h2c: true}, {routed: true, h2c: true}} {
+			g.transports[kind] = g.newTransport(kind)
+		}
 	}
 	return g
 }

@@ -8,13 +8,30 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"example.com/cordon/internal/policy"
 )
 
-func (g *Gate) newTransport(routed bool) *http.Transport {
+// A pool names one of a gate's transports. Routes have their own, so that no
+// service gets a route's connection.
+type pool struct{ routed, h2c bool }
+
+// poolFor picks HTTP/2 without TLS, which cannot be negotiated, for a client
+// that spoke it so itself, and for gRPC, which works over nothing else.
+func poolFor(req *http.Request, v verdict) pool {
+	kind, _, _ := strings.Cut(req.Header.Get("Content-Type"), "+")
+	needsHTTP2 := req.ProtoMajor == 2 && (v.origin.Scheme() == policy.HTTP || kind == "application/grpc")
+	return pool{routed: v.to.routed, h2c: needsHTTP2 && v.to.at.Scheme() == policy.HTTP}
+}
+
+func (g *Gate) newTransport(p pool) *http.Transport {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(!p.h2c)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(p.h2c)
 	return &http.Transport{
 		// Proxy is nil, so the environment is not read. dial tunnels by itself.
 		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
@@ -23,11 +40,12 @@ func (g *Gate) newTransport(routed bool) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return g.dial(ctx, host, uint16(n), routed)
+			return g.dial(ctx, host, uint16(n), p.routed)
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: g.plan.roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    dialTimeout,
-		ForceAttemptHTTP2:      true,
+		Protocols:              protocols,
+		ExpectContinueTimeout:  time.Second,
 		DisableCompression:     true,
 		MaxConnsPerHost:        g.limits.Connections,
 		MaxIdleConns:           g.limits.Connections,
@@ -43,12 +61,13 @@ func (g *Gate) newTransport(routed bool) *http.Transport {
 // is read to the end or closed. After a WebSocket upgrade, that body is an
 // io.ReadWriteCloser.
 //
+// URL.RawPath, if set, is the path: it is checked and sent as it is.
+//
 // A proxy that ends the task's TLS passes the server's request with URL.Scheme
 // and URL.Host set to where the task connected. Host and TLS.ServerName must agree.
 func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
 	closeBody := func() error { return nil }
-	hasBody := req.Body != nil && req.Body != http.NoBody
-	if hasBody {
+	if hasBody(req) {
 		closeBody = sync.OnceValue(req.Body.Close)
 	}
 	if req.URL == nil {
@@ -56,35 +75,16 @@ func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, g.deny(Denial{Reason: Malformed, Request: "a request with no URL"})
 	}
 	v := g.plan.decide(req)
-	request := describe(methodOf(req), req.URL.Scheme, req.URL.Host, req.URL.EscapedPath())
+	request := describe(methodOf(req), req.URL.Scheme, req.URL.Host, pathOf(req.URL))
 	x, err := g.begin(req.Context(), v, request, headSize(req), req.ContentLength)
 	if err != nil {
 		_ = closeBody()
 		return nil, err
 	}
 
-	out := outgoing(req, v.to).WithContext(x.ctx)
-	if hasBody {
-		out.Body, out.ContentLength = &requestBody{x, req.Body, closeBody, bodiless(req)}, req.ContentLength
-		context.AfterFunc(x.ctx, func() { _ = closeBody() }) // the transport waits for a Read in progress
-		if req.GetBody != nil {
-			out.GetBody = func() (io.ReadCloser, error) { // for a retry on a connection that had gone stale
-				body, err := req.GetBody()
-				if err != nil {
-					return nil, err
-				}
-				return &requestBody{x, body, body.Close, bodiless(req)}, nil
-			}
-		}
-	}
-	if v.to.routed || v.origin.Scheme() == policy.HTTPS {
-		g.swapSecrets(out, v.origin)
-	}
-	transport := g.direct
-	if v.to.routed {
-		transport = g.routed
-	}
-	resp, err := transport.RoundTrip(out)
+	out := x.outgoing(req, v)
+	x.attachBody(out, req, v, closeBody)
+	resp, err := g.transports[poolFor(req, v)].RoundTrip(out)
 	if err != nil {
 		return nil, x.fail(err)
 	}
@@ -118,26 +118,6 @@ func (x *exchange) adopt(resp *http.Response, mayUpgrade bool) error {
 	}
 	return nil
 }
-
-type requestBody struct {
-	x        *exchange
-	body     io.Reader
-	close    func() error
-	bodiless bool
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	n, err := b.body.Read(p)
-	if n > 0 && b.bodiless {
-		return 0, b.x.fail(Body)
-	}
-	if err := b.x.spend(Traffic{Sent: int64(n)}); err != nil {
-		return 0, err
-	}
-	return n, err
-}
-
-func (b *requestBody) Close() error { return b.close() }
 
 type responseBody struct {
 	x    *exchange

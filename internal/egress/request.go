@@ -41,7 +41,7 @@ func (p *Plan) decide(req *http.Request) verdict {
 	if slices.ContainsFunc(methods, neverAllowed) {
 		return verdict{reason: Method}
 	}
-	v := p.match(origin, cmp.Or(req.URL.EscapedPath(), "/"))
+	v := p.match(origin, strings.TrimPrefix(pathOf(req.URL), wholeServer))
 	if v.reason != "" {
 		return v
 	}
@@ -50,10 +50,16 @@ func (p *Plan) decide(req *http.Request) verdict {
 			return verdict{reason: Method, allow: v.rule.Service.String()}
 		}
 	}
-	if bodiless(req) && req.ContentLength > 0 {
+	if v.forbidsBody(req) && req.ContentLength > 0 {
 		return verdict{reason: Body}
 	}
 	return v
+}
+
+// forbidsBody is true of a GET or HEAD to a service that lists its methods,
+// since a server may take the body for a request with another.
+func (v verdict) forbidsBody(req *http.Request) bool {
+	return len(v.rule.Methods) > 0 && bodiless(req)
 }
 
 // match finds the rule for a path at origin, and where the request then goes.
@@ -83,19 +89,8 @@ func (p *Plan) match(origin policy.Service, path string) verdict {
 }
 
 func wellFormed(req *http.Request) bool {
-	u := req.URL
-	if u.Opaque != "" || u.User != nil || u.Path != "" && u.Path[0] != '/' || headSize(req) > maxHead ||
-		strings.ContainsFunc(u.RawQuery, func(r rune) bool { return r <= ' ' || r == 0x7f || r == '#' }) ||
-		!httpguts.ValidHeaderFieldName(methodOf(req)) { // a method is a token too
-		return false
-	}
-	for name, values := range req.Header {
-		if !httpguts.ValidHeaderFieldName(name) ||
-			slices.ContainsFunc(values, func(v string) bool { return !httpguts.ValidHeaderFieldValue(v) }) {
-			return false
-		}
-	}
-	return true
+	return validTarget(req) && headSize(req) <= maxHead && validFields(req.Header) && validFields(req.Trailer) &&
+		httpguts.ValidHeaderFieldName(methodOf(req)) // a method is a token too
 }
 
 // namesAgree reports whether every name that req gives its server is origin.
@@ -126,8 +121,7 @@ func methodOf(req *http.Request) string { return cmp.Or(req.Method, http.MethodG
 func methodsOf(req *http.Request) []string {
 	methods := []string{methodOf(req)}
 	for name, values := range req.Header {
-		switch folded(name) {
-		case "x-http-method-override", "x-http-method", "x-method-override":
+		if slices.Contains(overrides, folded(name)) {
 			for _, v := range values {
 				methods = append(methods, strings.ToUpper(strings.TrimSpace(v)))
 			}
@@ -159,19 +153,33 @@ func bodiless(req *http.Request) bool {
 
 // headSize counts what the task put in req apart from its body.
 func headSize(req *http.Request) int64 {
-	return int64(len(methodOf(req))+len(req.URL.Host)+len(req.URL.RequestURI())) + headerSize(req.Header)
+	return int64(len(methodOf(req))+len(req.URL.Host)+len(pathOf(req.URL))+len(req.URL.RawQuery)) + headerSize(req.Header) + namesSize(req.Trailer)
 }
 
 // outgoing builds the request to send from the checked parts of req, so that
 // nothing unchecked can come along.
-func outgoing(req *http.Request, to destination) *http.Request {
-	path, _ := url.PathUnescape(to.path) // both halves were validly encoded
-	return &http.Request{
-		Method: methodOf(req),
-		URL: &url.URL{
-			Scheme: to.at.Scheme(), Host: to.at.Authority(), Path: path, RawPath: to.path,
-			RawQuery: req.URL.RawQuery, ForceQuery: req.URL.ForceQuery,
-		},
-		Header: requestHeader(req),
+func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
+	h := head{path: v.to.path, query: req.URL.RawQuery, header: x.requestHeader(req)}
+	if v.to.routed || v.origin.Scheme() == policy.HTTPS {
+		x.gate.swapSecrets(&h, v.origin)
 	}
+	x.noteUnswapped(h)
+	if pathOf(req.URL) == wholeServer {
+		h.path = cmp.Or(h.path, wholeServer)
+	}
+	out := &http.Request{
+		ProtoMajor: 1, ProtoMinor: 1, // or the transport would not wait for 100 Continue
+		Method: methodOf(req),
+		URL:    exactURL(v.to.at, h.path),
+		Header: respelled(h.header, req.Header),
+		Close:  bodiless(req) && req.ContentLength > 0, // so that there is no second request
+	}
+	out.URL.RawQuery, out.URL.ForceQuery = h.query, req.URL.ForceQuery
+	return out.WithContext(x.ctx)
+}
+
+// A head holds the parts of a request in which secrets are swapped.
+type head struct {
+	path, query string
+	header      http.Header
 }

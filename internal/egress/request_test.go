@@ -27,7 +27,7 @@ func TestNoServiceMeansNoEgress(t *testing.T) {
 func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 	w := newWorld(t)
 	rules := w.rules("https://geo.example.com/v1", "https://*.cdn.example.com", "tcp://db.example.com:443")
-	rules[0].Methods = []string{"GET"}
+	rules[0].Methods = []string{"GET", "HEAD"}
 	g := w.openRules(rules)
 	equal(t, "lookups before the step", len(w.lookups), 2)
 
@@ -43,7 +43,7 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 			"https:geo.example.com/v1", "/v1", "https://*.cdn.example.com", "https://0x7f.1/", base + "/v1?a HTTP/1.1",
 		},
 		egress.OutsidePrefix: {base, base + "/v10", base + "/v1%2f..", base + "//v1"},
-		egress.UnsafePath:    {base + "/v1/../x", base + "/v1/%2e%2e/x", base + "/v1/..;/x", base + `/v1/..\x`, base + "/v1/%252e%252e/x", base + "/v1/a%2Fb"},
+		egress.UnsafePath:    {base + "/v1/../x", base + "/v1/%2e%2e/x", base + "/v1/..;/x", base + `/v1/..\x`, base + "/v1/%252e%252e/x", base + "/v1/..%2Fb", base + "/v1/%2e%2e%2f|"},
 		egress.Method:        {base + "/v1?_method=DELETE", base + "/v1?a=1;%5Fmethod=put", base + "/v1?.method=put", base + "/v1?a&_method=put"},
 	} {
 		for _, u := range urls {
@@ -68,6 +68,12 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 		func(r *http.Request) { r.URL.Path = "v1" },
 		func(r *http.Request) { r.URL.RawQuery = "\x7f" },
 		func(r *http.Request) { r.URL.RawQuery = "#" },
+		func(r *http.Request) { r.URL.RawPath = "/v1/?_method=PUT" },
+		func(r *http.Request) { r.URL.RawPath = "/v1/\r\n" },
+		func(r *http.Request) { r.URL.Path = "*" },
+		func(r *http.Request) { r.URL.Path, r.Method = "*/v1", "OPTIONS" },
+		func(r *http.Request) { r.Trailer = http.Header{"a\r\nHost": nil} },
+		func(r *http.Request) { r.Trailer = http.Header{strings.Repeat("a", 256<<10): nil} },
 		func(r *http.Request) { r.Method = "GET /admin" },
 		func(r *http.Request) { r.Header["Host :"] = []string{"evil.test"} },
 	} {
@@ -76,7 +82,7 @@ func TestDeniedRequestsTouchNoNetwork(t *testing.T) {
 		w.denied(g, req, egress.Malformed)
 	}
 	equal(t, "allow", w.denied(g, w.get(base+"/v1/../x"), egress.UnsafePath).Allow, base)
-	w.denied(g, w.request("head", "https://a.cdn.example.com", strings.NewReader("GET /admin")), egress.Body)
+	w.denied(g, w.request("HEAD", base+"/v1", strings.NewReader("GET /admin")), egress.Body)
 	w.denied(g, w.get(base+"/v1", "X", "a\r\nHost: evil.test"), egress.Malformed)
 	w.denied(g, w.get(base+"/v1", "host", "evil.test"), egress.HostMismatch)
 	w.denied(g, w.request("GET", base+"/v1", strings.NewReader("GET /admin")), egress.Body)
@@ -150,7 +156,10 @@ func TestOnlyEndToEndHeadersAreSent(t *testing.T) {
 func TestStreamedBodyOnGET(t *testing.T) {
 	w := newWorld(t)
 	w.serve(public+":80", hello)
-	g := w.open("http://example.com")
+	rules := w.rules("http://example.com")
+	rules[0].Methods = []string{"GET", "POST"}
+	g := w.openRules(rules)
+	w.passes(g, w.request("POST", "http://example.com", strings.NewReader("x")))
 	w.passes(g, w.request("GET", "http://example.com", io.MultiReader()))
 	w.denied(g, w.request("GET", "http://example.com", io.MultiReader(strings.NewReader("x"))), egress.Body)
 }

@@ -66,8 +66,8 @@ type destination struct {
 // path that could leave either of that route's prefixes.
 func (n *Network) destination(origin policy.Service, path string) (destination, bool) {
 	for _, r := range n.routes {
-		if r.from.Serves(origin) && policy.Under(r.from.Prefix(), path) {
-			d := destination{at: r.to, path: r.to.Prefix() + path[len(r.from.Prefix()):], routed: true}
+		if rest, under := policy.CutPrefix(r.from.Prefix(), path); under && r.from.Serves(origin) {
+			d := destination{at: r.to, path: r.to.Prefix() + rest, routed: true}
 			return d, r.from.Admits(origin, path) && r.to.Admits(r.to, d.path)
 		}
 	}

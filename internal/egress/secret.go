@@ -1,9 +1,9 @@
 package egress
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/base64"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -79,6 +79,9 @@ func (n *Network) checkSecrets(r Rule, routed bool) error {
 	return nil
 }
 
+// maxPlaceholder is no less than the length of a placeholder.
+const maxPlaceholder = 64
+
 // newPlaceholders makes one for each name. They owe nothing to the values, and
 // need no escaping in a header, URL or shell.
 func newPlaceholders(grants []grant) map[string]string {
@@ -101,21 +104,25 @@ func (g *Gate) Env() []string {
 }
 
 // swapSecrets puts the secrets granted to origin in place of their placeholders.
-func (g *Gate) swapSecrets(out *http.Request, origin policy.Service) {
-	var plain, escaped []string
+func (g *Gate) swapSecrets(h *head, origin policy.Service) {
+	var plain, inQuery, inPath []string
 	for _, gr := range g.plan.grants {
 		if gr.host.CoversHost(origin) {
 			p := g.placeholders[gr.name]
 			plain = append(plain, p, gr.value)
-			escaped = append(escaped, p, strings.ReplaceAll(url.QueryEscape(gr.value), "+", "%20"))
+			inQuery = append(inQuery, p, strings.ReplaceAll(url.QueryEscape(gr.value), "+", "%20"))
+			if segment := url.PathEscape(gr.value); policy.Confined(segment) {
+				inPath = append(inPath, p, segment)
+			}
 		}
 	}
 	if plain == nil {
 		return
 	}
-	out.URL.RawQuery = strings.NewReplacer(escaped...).Replace(out.URL.RawQuery)
+	h.path = swapInPath(h.path, strings.NewReplacer(inPath...))
+	h.query = strings.NewReplacer(inQuery...).Replace(h.query)
 	swap := strings.NewReplacer(plain...)
-	for name, values := range out.Header {
+	for name, values := range h.header {
 		for i, v := range values {
 			values[i] = swap.Replace(v)
 			if scheme, encoded, _ := strings.Cut(v, " "); name == "Authorization" && strings.EqualFold(scheme, "Basic") {
@@ -123,6 +130,40 @@ func (g *Gate) swapSecrets(out *http.Request, origin policy.Service) {
 					values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(swap.Replace(string(pair))))
 				}
 			}
+		}
+	}
+}
+
+var unescapedSegment = regexp.MustCompile(`^[\w.~!$&'()*+,;=:@-]*$`)
+
+// swapInPath passes over a segment whose other text could join with a value to
+// make a dot segment. To check the path again afterwards would not do: the
+// verdict would tell the task how the value begins.
+func swapInPath(path string, swap *strings.Replacer) string {
+	segments := strings.Split(path, "/")
+	for i, s := range segments {
+		if unescapedSegment.MatchString(s) && !strings.Contains(s, "..") {
+			segments[i] = swap.Replace(s)
+		}
+	}
+	return strings.Join(segments, "/")
+}
+
+// noteUnswapped tells the caller of each placeholder that is still in h.
+func (x *exchange) noteUnswapped(h head) {
+	const remedy = "a value goes only to the host of its --secret, over https or a --route, and in a path only beside plain text"
+	x.notePlaceholders([]byte(h.path+"?"+h.query), "URL", remedy)
+	for _, values := range h.header {
+		x.notePlaceholders([]byte(strings.Join(values, ",")), "headers", remedy)
+	}
+}
+
+// notePlaceholders tells the caller of each placeholder in what is sent. The
+// service will answer only that the key is wrong.
+func (x *exchange) notePlaceholders(sent []byte, part, remedy string) {
+	for name, placeholder := range x.gate.placeholders {
+		if bytes.Contains(sent, []byte(placeholder)) {
+			x.note("the placeholder of the secret " + name + " left in a request's " + part + ", not its value; " + remedy)
 		}
 	}
 }

@@ -5,10 +5,13 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
@@ -35,7 +38,7 @@ func TestSecretsGoOnlyToTheirHost(t *testing.T) {
 		equal(t, origin+" header", got.Header.Get("X-Key"), "Bearer "+want)
 		equal(t, origin+" password", password, want)
 		equal(t, origin+" query", got.URL.Query().Get("k"), want)
-		equal(t, origin+" path", got.URL.Path, "/"+p)
+		equal(t, origin+" path", got.URL.Path, "/"+want)
 		equal(t, "the task's own request", req.Header.Get("X-Key")+req.URL.RawQuery, "Bearer "+p+"k="+p)
 	}
 	req := w.get("https://api.example.com?k=" + p)
@@ -104,6 +107,60 @@ func TestOnlyBasicAuthorizationIsDecoded(t *testing.T) {
 		{"other", "Authorization", "Basic  " + encoded, "Basic  " + encoded},
 	} {
 		equal(t, c.name, w.passes(g, w.get("https://"+c.host+".example.com", c.name, c.value)).Header.Get(c.name), c.want)
+	}
+}
+
+func TestASecretInAPathCannotLeaveThePrefix(t *testing.T) {
+	for _, c := range []struct{ value, path, want string }{
+		{"12:a-b", "/bot$/me", "/bot12:a-b/me"},
+		{"a/b?c#d", "/a%2Fb/$.json", "/a%2Fb/a%2Fb%3Fc%23d.json"},
+		{"../x", "/$", "/$"},
+		{"/x", "/..$", "/..$"},
+		{"e;", "/.%252$", "/.%252$"},
+	} {
+		w := newWorld(t)
+		w.serve(public+":443", hello)
+		w.cfg.Secrets, w.cfg.LookupEnv = []string{"KEY@example.com"}, func(string) (string, bool) { return c.value, true }
+		g := w.open("https://example.com/v1")
+		got := w.passes(g, w.get("https://example.com/v1"+strings.ReplaceAll(c.path, "$", placeholder(g))))
+		equal(t, c.path, strings.ReplaceAll(got.RequestURI, placeholder(g), "$"), "/v1"+c.want)
+		equal(t, c.path+" noted", len(g.Failures()), strings.Count(c.want, "$"))
+	}
+}
+
+func TestAPlaceholderThatLeavesIsNoted(t *testing.T) {
+	w := newWorld(t)
+	w.serve(public+":443", func(rw http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		_, _ = rw.Write(body)
+	})
+	w.cfg.Secrets = []string{"KEY@api.example.com"}
+	const api, other = "https://api.example.com", "https://other.example.com"
+	padding := strings.Repeat("x", 100)
+	for _, c := range []struct {
+		part    string
+		request func(p string) *http.Request
+	}{
+		{"body", func(p string) *http.Request { return w.request("POST", api, strings.NewReader(padding+p+padding)) }},
+		{"body", func(p string) *http.Request {
+			return w.request("POST", api, iotest.OneByteReader(strings.NewReader(padding+p)))
+		}},
+		{"body", func(p string) *http.Request {
+			req := w.request("POST", api, strings.NewReader("x"))
+			req.Trailer = http.Header{"Key": {p}}
+			return req
+		}},
+		{"URL", func(p string) *http.Request { return w.get(other + "?" + p) }},
+		{"headers", func(p string) *http.Request { return w.get(other, "Key", p) }},
+	} {
+		g := w.open("https://*.example.com")
+		_, err := fetch(g, w.request("POST", api+"/"+placeholder(g), strings.NewReader("cordon_secret_"), "Key", placeholder(g)))
+		must(t, err)
+		equal(t, "notes of a request that was swapped", len(g.Failures()), 0)
+		echo, err := fetch(g, c.request(placeholder(g)))
+		must(t, err)
+		equal(t, "the value in a body", strings.Contains(echo, secret), false)
+		contains(t, g.Failures(), "the placeholder of the secret KEY left in a request's "+c.part)
 	}
 }
 

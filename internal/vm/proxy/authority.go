@@ -10,6 +10,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"slices"
 	"sync"
 	"time"
 )
@@ -60,26 +61,46 @@ func (a *authority) pem() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.cert.Raw})
 }
 
-// config returns the settings of a server of one name, for a client.
+// config returns the settings of a server of one name, for a client. Old
+// versions and weak suites cost nothing here: this TLS crosses no network, and
+// hides nothing from the guest.
 func (a *authority) config(name string, hello *tls.ClientHelloInfo) (*tls.Config, error) {
 	config := &tls.Config{
-		MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"},
+		// HTTP/1.1 comes first, since it carries all that a service might need:
+		// upgrades, and the case of headers.
+		MinVersion: tls.VersionTLS10, NextProtos: []string{"http/1.1", "h2", "http/1.0"},
 		SessionTicketsDisabled: true, DynamicRecordSizingDisabled: true,
 	}
-	s := subject{name, a.leafKey}
-	if len(hello.SignatureSchemes) == 0 {
-		// BusyBox's wget names no signature scheme, which leaves the one key
-		// exchange that signs nothing. Its lack of forward secrecy costs nothing
-		// here: this TLS crosses no network, and hides nothing from the guest.
+	leaf, err := a.issue(subject{name, a.leafKey})
+	if err != nil {
+		return nil, err
+	}
+	if len(hello.SignatureSchemes) == 0 || hello.SupportsCertificate(&leaf) != nil {
 		key, err := a.rsaKey()
 		if err != nil {
 			return nil, err
 		}
-		s.key, config.CipherSuites = key, []uint16{tls.TLS_RSA_WITH_AES_128_GCM_SHA256}
+		if leaf, err = a.issue(subject{name, key}); err != nil {
+			return nil, err
+		}
+		config.CipherSuites = rsaSuites(hello)
 	}
-	leaf, err := a.issue(s)
 	config.Certificates = []tls.Certificate{leaf}
-	return config, err
+	return config, nil
+}
+
+func rsaSuites(hello *tls.ClientHelloInfo) []uint16 {
+	unsigned := []uint16{
+		tls.TLS_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_RSA_WITH_AES_256_GCM_SHA384,
+		tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA,
+	}
+	if len(hello.SignatureSchemes) == 0 && slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
+		return unsigned // BusyBox's wget names no signature scheme, though TLS 1.2 needs one
+	}
+	return append(unsigned,
+		tls.TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384,
+		tls.TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256,
+		tls.TLS_ECDHE_RSA_WITH_AES_128_CBC_SHA, tls.TLS_ECDHE_RSA_WITH_AES_256_CBC_SHA)
 }
 
 func (a *authority) issue(s subject) (tls.Certificate, error) {
@@ -90,7 +111,7 @@ func (a *authority) issue(s subject) (tls.Certificate, error) {
 	}
 	usage := x509.KeyUsageDigitalSignature
 	if _, decrypts := s.key.(crypto.Decrypter); decrypts {
-		usage = x509.KeyUsageKeyEncipherment
+		usage |= x509.KeyUsageKeyEncipherment
 	}
 	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"Cordon"}},

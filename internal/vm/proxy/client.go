@@ -1,11 +1,10 @@
 package proxy
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,18 +12,9 @@ import (
 	"example.com/cordon/internal/vm/link"
 )
 
-const (
-	// maxHead and maxLines bound a request's head. Parsed, a short line takes
-	// many times its length, so bytes alone are a poor bound.
-	maxHead  = 64 << 10
-	maxLines = 256
-
-	// patience is how long a response may stall once its client has stopped
-	// sending. That client may have gone, or may have only half closed.
-	patience = 10 * time.Second
-)
-
-var errLines = errors.New("too many header lines")
+// patience is how long a response may stall once its client has stopped
+// sending. That client may have gone, or may have only half closed.
+const patience = 10 * time.Second
 
 // A client is a guest's connection that speaks HTTP, inside its TLS if it has any.
 type client struct {
@@ -32,12 +22,9 @@ type client struct {
 	link   *link.Conn
 	origin policy.Service // what the guest connected to
 	tls    *tls.ConnectionState
-	asked  atomic.Bool // whether a request has reached the gate
-
-	mu     sync.Mutex
-	inBody bool
-	lines  int  // of the head so far, without leading blank ones
-	inLine bool // whether the current line has text
+	asked  atomic.Bool   // whether a request has reached the gate
+	in     *bufio.Reader // of Conn
+	heads  *headReader   // of in, or nil if the client speaks HTTP/2
 }
 
 func (c *client) serverName() string {
@@ -47,42 +34,20 @@ func (c *client) serverName() string {
 	return c.tls.ServerName
 }
 
-// expect says whether what comes next is a body or a head.
-func (c *client) expect(body bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.inBody, c.lines, c.inLine = body, 0, false
+// start waits for the client's first bytes, which tell its version of HTTP.
+func (c *client) start() {
+	const preface = "PRI "
+	c.in = bufio.NewReaderSize(c.Conn, 16<<10)
+	if first, _ := c.in.Peek(len(preface)); string(first) != preface {
+		c.heads = newHeadReader(c.in)
+	}
 }
 
-// Read fails on a head of too many lines. It misses only those that the server
-// had read ahead, which is one small buffer.
 func (c *client) Read(p []byte) (int, error) {
-	if !c.count(nil) { // the server's buffer can swallow an error
-		return 0, errLines
+	if c.heads == nil {
+		return c.in.Read(p)
 	}
-	n, err := c.Conn.Read(p)
-	if !c.count(p[:n]) {
-		return 0, errLines
-	}
-	return n, err
-}
-
-// count reports whether the head is within maxLines after p.
-func (c *client) count(p []byte) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for i := 0; i < len(p) && !c.inBody; i++ {
-		switch {
-		case p[i] != '\n':
-			// A line of several CRs passes for blank here, and the server refuses it.
-			c.inLine = c.inLine || p[i] != '\r'
-		case c.inLine:
-			c.lines, c.inLine = c.lines+1, false
-		default:
-			c.inBody = c.lines > 0
-		}
-	}
-	return c.lines <= maxLines
+	return c.heads.Read(p)
 }
 
 // CloseWrite passes on a service's half close, after an upgrade.

@@ -58,7 +58,7 @@ func (p *Proxy) Guest() []byte { return p.ca.pem() }
 func (p *Proxy) Serve(ctx context.Context, channel io.ReadWriteCloser) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	web := startWeb(ctx, p.gate)
+	web := startWebs(ctx, p.gate)
 	guest := link.Host(channel, func(c *link.Conn, name string, port uint16) { p.carry(ctx, web, c, name, port) })
 	context.AfterFunc(ctx, func() {
 		guest.Close()
@@ -71,7 +71,7 @@ func (p *Proxy) Serve(ctx context.Context, channel io.ReadWriteCloser) error {
 }
 
 // carry serves one connection, and keeps its slot for as long as it holds anything.
-func (p *Proxy) carry(ctx context.Context, web *web, c *link.Conn, name string, port uint16) {
+func (p *Proxy) carry(ctx context.Context, web *webs, c *link.Conn, name string, port uint16) {
 	defer c.Reset()
 	if p.gate.Tunnels(name, port) {
 		p.tunnel(ctx, c, name, port)
@@ -104,8 +104,15 @@ func (p *Proxy) carry(ctx context.Context, web *web, c *link.Conn, name string, 
 	if scheme == policy.HTTPS && !p.handshake(client) {
 		return
 	}
-	if web.serve(client); !client.asked.Load() {
-		p.gate.Judge(scheme, origin.Authority(), client.serverName())
+	p.conclude(client, web.serve(client))
+}
+
+// conclude tells the caller what the gate did not see of a client: that it went
+// where it may not, or else any trouble in serving it.
+func (p *Proxy) conclude(c *client, trouble string) {
+	denied := !c.asked.Load() && p.gate.Judge(c.origin.Scheme(), c.origin.Authority(), c.serverName())
+	if !denied && trouble != "" {
+		p.gate.NoteUnserved(c.origin, trouble)
 	}
 }
 
@@ -133,9 +140,7 @@ func (p *Proxy) handshake(c *client) bool {
 	err := conn.Handshake()
 	c.Conn, c.tls = conn, new(conn.ConnectionState())
 	if err != nil {
-		if !p.gate.Judge(policy.HTTPS, c.origin.Authority(), c.serverName()) {
-			p.gate.NoteHandshake(c.origin)
-		}
+		p.conclude(c, "a program in the VM gave up its TLS handshake; if it pins certificates, brings its own roots or does not speak HTTP")
 		_ = c.link.CloseWrite() // a reset could overtake the alert
 	}
 	return err == nil

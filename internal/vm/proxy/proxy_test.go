@@ -59,11 +59,9 @@ func TestEveryNameMustBeTheOneConnectedTo(t *testing.T) {
 	r.want(r.fetch(lying, r.request("GET", "https://api.test/", nil)), mismatch)
 
 	for head, want := range map[string]string{
-		"GET http://other.test/ HTTP/1.1\r\nHost: api.test":                      mismatch,
-		"CONNECT other.test:80 HTTP/1.1\r\nHost: api.test":                       "403 Forbidden",
-		"CONNECT api.test:80 HTTP/1.1\r\nHost: api.test":                         "the method is not allowed",
-		"GET / HTTP/1.1\r\nHost: api.test" + strings.Repeat("\r\nA: b", 300):     "400 Bad Request",
-		"GET / HTTP/1.1\r\nHost: api.test\r\nA: " + strings.Repeat("b", 100<<10): "431 Request Header",
+		"GET http://other.test/ HTTP/1.1\r\nHost: api.test": mismatch,
+		"CONNECT other.test:80 HTTP/1.1\r\nHost: api.test":  "403 Forbidden",
+		"CONNECT api.test:80 HTTP/1.1\r\nHost: api.test":    "the method is not allowed",
 	} {
 		c := r.dial("api.test", 80)
 		_, _ = io.WriteString(c, head+"\r\n\r\n")
@@ -150,7 +148,7 @@ func TestWebSocket(t *testing.T) {
 	defer server.Close()
 	r := connect(t, "https://api.test="+server.URL)
 	req := r.request("GET", "https://api.test/", nil)
-	req.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+	req.Header = http.Header{"connection": {"Upgrade"}, "upgrade": {"websocket"}} // as Node writes them
 	resp, err := r.transport().RoundTrip(req)
 	r.check(err)
 	defer resp.Body.Close()

@@ -3,13 +3,15 @@ package proxy
 import (
 	"net"
 
+	"golang.org/x/net/http/httpguts"
+
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/vm/link"
 )
 
 const (
 	tlsHandshake = 0x16
-	maxMethod    = 24
+	maxMethod    = 64
 )
 
 // sniff reads enough of c to tell which scheme it speaks, and returns a
@@ -38,7 +40,7 @@ func schemeOf(head []byte) string {
 			return policy.HTTPS
 		case i > 0 && b == ' ':
 			return policy.HTTP
-		case i == maxMethod || (b < 'A' || b > 'Z') && (b < 'a' || b > 'z') && b != '-':
+		case i == maxMethod || b == '.' || !httpguts.IsTokenRune(rune(b)): // SSH-2.0 is no method
 			return policy.TCP
 		}
 	}

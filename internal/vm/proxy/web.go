@@ -5,17 +5,64 @@ import (
 	"errors"
 	"io"
 	"log"
+	"math"
 	"net"
 	"net/http"
 	"net/http/httputil"
 	"strconv"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"example.com/cordon/internal/egress"
 )
 
-// A web is an HTTP/1.1 server whose listener is the guest. It does not offer
-// HTTP/2, so a connection holds one request at a time.
+// Bounds on what HTTP/2 clients can make the host hold. They multiply.
+const (
+	maxHTTP2Clients = 128
+	maxStreams      = 100
+	maxHTTP2Head    = 64 << 10
+)
+
+// webs are a server for each version of HTTP.
+type webs struct {
+	http1, http2 *web
+	http2Clients *semaphore.Weighted
+}
+
+// startWebs serves until ctx ends.
+func startWebs(ctx context.Context, gate *egress.Gate) *webs {
+	http2 := &http.Server{
+		Protocols: new(http.Protocols), MaxHeaderBytes: maxHTTP2Head,
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: bufferSize},
+	}
+	http2.Protocols.SetUnencryptedHTTP2(true) // any TLS has been taken off
+	return &webs{
+		http1:        startWeb(ctx, gate, &http.Server{MaxHeaderBytes: 3 * maxHead}), // the headReader has the real bound
+		http2:        startWeb(ctx, gate, http2),
+		http2Clients: semaphore.NewWeighted(maxHTTP2Clients),
+	}
+}
+
+// serve returns once it is done with c, and says what it refused, if the gate cannot.
+func (w *webs) serve(c *client) (trouble string) {
+	c.start()
+	if c.heads != nil {
+		w.http1.serve(c)
+		if c.heads.unserved.Load() {
+			return "a request was not valid HTTP/1.1, or its head was over 256 KiB or 1,000 lines; to send it as it is"
+		}
+		return ""
+	}
+	if !w.http2Clients.TryAcquire(1) {
+		return "the VM had 128 HTTP/2 connections open, and one more was reset; if it needs more"
+	}
+	defer w.http2Clients.Release(1)
+	w.http2.serve(c)
+	return ""
+}
+
+// A web is an HTTP server whose listener is the guest.
 type web struct {
 	ctx     context.Context
 	clients chan *accepted
@@ -33,26 +80,23 @@ type clientKey struct{}
 
 func clientOf(r *http.Request) *accepted { return r.Context().Value(clientKey{}).(*accepted) }
 
-// startWeb serves until ctx ends.
-func startWeb(ctx context.Context, gate *egress.Gate) *web {
+func startWeb(ctx context.Context, gate *egress.Gate, server *http.Server) *web {
 	quiet := log.New(io.Discard, "", 0) // its lines would quote the guest
 	w := &web{ctx: ctx, clients: make(chan *accepted), forward: httputil.ReverseProxy{
-		Rewrite: address, Transport: gate, ErrorHandler: refuse,
-		FlushInterval: -1, BufferPool: new(buffers), ErrorLog: quiet,
+		Rewrite: address, Transport: gate, ErrorHandler: refuse, BufferPool: new(buffers), ErrorLog: quiet,
 	}}
-	server := &http.Server{
-		Handler: w, MaxHeaderBytes: maxHead, DisableGeneralOptionsHandler: true, ErrorLog: quiet,
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, clientKey{}, c) },
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			switch c := conn.(*accepted); state {
-			case http.StateIdle:
-				c.expect(false)
-			case http.StateHijacked:
-				c.hijacked = true
-			case http.StateClosed:
-				close(c.released)
-			}
-		},
+	server.Handler, server.DisableGeneralOptionsHandler, server.ErrorLog = w, true, quiet
+	server.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, clientKey{}, c) }
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		switch c := conn.(*accepted); {
+		case state == http.StateIdle && c.heads != nil:
+			c.heads.expectHead()
+		case state == http.StateHijacked:
+			c.hijacked = true
+			c.heads.expectBody(math.MaxInt64)
+		case state == http.StateClosed:
+			close(c.released)
+		}
 	}
 	go func() { _ = server.Serve(w) }()
 	return w
@@ -83,7 +127,13 @@ func (w *web) Addr() net.Addr { return &net.TCPAddr{} }
 func (w *web) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	c := clientOf(r)
 	c.asked.Store(true)
-	c.expect(true)
+	out.Header()["Content-Type"] = nil // or the server would guess one
+	if c.heads == nil {
+		out.Header()["Content-Length"] = nil // or it would add one
+		w.relay(out, r)
+		return
+	}
+	c.heads.accept(r)
 	ctx, cancel := c.watch(r.Context())
 	defer func() {
 		if cancel(); c.hijacked {
@@ -92,16 +142,31 @@ func (w *web) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	}()
 	// A service may answer while the request's body is still on its way.
 	_ = http.NewResponseController(out).EnableFullDuplex()
-	out.Header()["Content-Type"] = nil // or the server would guess one
-	w.forward.ServeHTTP(out, r.WithContext(ctx))
+	w.relay(out, r.WithContext(ctx))
 }
 
-// address says where the guest connected. The gate compares Host and the TLS name with that.
+// relay passes on each part of a response as it comes. One with no body goes in
+// one piece, because gRPC reads a status only in the frame that ends the stream.
+func (w *web) relay(out http.ResponseWriter, r *http.Request) {
+	forward := w.forward
+	forward.ModifyResponse = func(resp *http.Response) error {
+		if resp.ContentLength != 0 {
+			forward.FlushInterval = -1
+		}
+		return nil
+	}
+	forward.ServeHTTP(out, r)
+}
+
+// address says where the guest connected. The gate compares Host and the TLS
+// name with that. It also decides what is sent, so it gets all that was written.
 func address(r *httputil.ProxyRequest) {
 	c := clientOf(r.In)
-	r.Out.URL.Scheme, r.Out.URL.Host = c.origin.Scheme(), c.origin.Authority()
-	r.Out.URL.RawQuery = r.In.URL.RawQuery // as it was, even if it is no form
-	r.Out.TLS = c.tls
+	r.Out.URL.Scheme, r.Out.URL.Host, r.Out.TLS = c.origin.Scheme(), c.origin.Authority(), c.tls
+	r.Out.URL.RawQuery, r.Out.Header, r.Out.Trailer = r.In.URL.RawQuery, r.In.Header.Clone(), r.In.Trailer
+	if c.heads != nil {
+		c.heads.restore(r.Out)
+	}
 	if r.Out.Body != nil {
 		r.Out.Body = io.NopCloser(r.Out.Body) // closing it would wait for the guest
 	}
@@ -117,7 +182,9 @@ func refuse(out http.ResponseWriter, r *http.Request, err error) {
 	h := out.Header()
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h.Set("Content-Length", strconv.Itoa(len(body)))
-	h.Set("Connection", "close") // the request's body is unread
+	if r.ProtoMajor == 1 {
+		h.Set("Connection", "close") // the request's body is unread
+	}
 	out.WriteHeader(status)
 	_, _ = io.WriteString(out, body)
 }

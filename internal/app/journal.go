@@ -9,6 +9,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/trust"
 )
 
@@ -70,10 +71,10 @@ func (a *App) ReadLog(visit func(journal.Entry)) (digest.Digest, error) {
 	return journal.Open(a.home).Read(visit)
 }
 
-// LoggedReceipt returns the receipt of the latest run whose name starts so, or of the "last" run.
+// LoggedReceipt returns the receipt of the one run whose name starts so, or of the "last" run.
 func (a *App) LoggedReceipt(run string) (*receipt.Receipt, error) {
 	prefix := run
-	if run == "last" {
+	if run == runid.Last {
 		prefix = ""
 	}
 	found, err := journal.Open(a.home).Find(prefix)

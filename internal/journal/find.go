@@ -10,11 +10,12 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/runid"
 )
 
-// Find returns the receipt of the latest run whose name starts with prefix, or
-// nil. It reads back from the end as far as that, and decodes only lines that
-// name such a run, or every line if prefix is empty. The error names a cut end
+// Find returns the receipt of the one run whose name starts with prefix, of the
+// latest if prefix is empty, or nil. It reads back from the end until that is
+// certain, and decodes only lines that name such a run. The error names a cut end
 // or a change to those lines; only Read checks the chain.
 func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 	want := j.readHead() // before the log, which only grows
@@ -32,6 +33,7 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 		return nil, err
 	}
 	var broken error
+	var names []string
 	if size < want.size {
 		broken = j.errCut()
 	}
@@ -45,10 +47,13 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 			return false
 		}
 		if e.Receipt != nil && strings.HasPrefix(e.Receipt.Run, prefix) {
-			found = e.Receipt
+			found, names = e.Receipt, append(names, e.Receipt.Run)
 		}
-		return found == nil
+		return found == nil || prefix != "" && found.Run != prefix && len(names) < 2
 	})
+	if _, ambiguous := runid.Match(prefix, names); ambiguous != nil {
+		return nil, ambiguous
+	}
 	return found, errors.Join(err, broken)
 }
 

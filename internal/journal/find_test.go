@@ -28,7 +28,7 @@ func TestFind(t *testing.T) {
 		log, prefix, want string
 		err               error
 	}{
-		{string(whole), "", "b1", nil}, {string(whole), "a", "a2", nil}, {string(whole), "a1", "a1", nil}, {string(whole), "c", "", nil},
+		{string(whole), "", "b1", nil}, {string(whole), "a", "", fault.ErrInvalid}, {string(whole), "b", "b1", nil}, {string(whole), "a1", "a1", nil}, {string(whole), "c", "", nil},
 		{string(whole) + `{"hash":`, "", "b1", nil},
 		{strings.Replace(string(whole), `"run":"b1"`, `"ran":"b1"`, 1), "", "", fault.ErrRefused},
 		{strings.Replace(string(whole), `"run":"a2"`, `"run":"a3"`, 1), "a", "", fault.ErrRefused},

@@ -21,8 +21,8 @@ func Match(name string, ids []string) (string, error) {
 	slices.Sort(found)
 	if found = slices.Compact(found); len(found) > 1 {
 		const shown = 5
-		return "", fault.Invalid("%.40q is ambiguous: it starts the IDs of %d runs, such as %s; give more of the ID",
-			name, len(found), strings.Join(found[max(0, len(found)-shown):], ", "))
+		return "", fault.Invalid("%.40q is ambiguous: it starts the IDs of several runs, such as %s; give more of the ID",
+			name, strings.Join(found[max(0, len(found)-shown):], ", "))
 	}
 	return strings.Join(found, ""), nil
 }

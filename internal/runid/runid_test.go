@@ -12,7 +12,7 @@ func TestMatch(t *testing.T) {
 			t.Errorf("%q: got %q, %v", name, got, err)
 		}
 	}
-	if got, err := Match("b", ids); got != "" || err == nil || !strings.Contains(err.Error(), "2 runs, such as b1, b2") {
+	if got, err := Match("b", ids); got != "" || err == nil || !strings.Contains(err.Error(), "runs, such as b1, b2") {
 		t.Errorf("got %q, %v", got, err)
 	}
 }

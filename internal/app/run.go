@@ -89,6 +89,8 @@ func (a *App) Run(ctx context.Context, opts RunOptions) (status int, r *receipt.
 	err = cmd.failure(ctx, r, err)
 	if cmd.done.Finished { // even a command that failed or was stopped has made something
 		err = errors.Join(err, cmd.collect(context.WithoutCancel(ctx), c, caller.out(), err == nil && cmd.done.Exit == 0))
+	} else if cmd.done.Partial {
+		err = cmd.rescuePartial(c, err)
 	}
 	return cmd.done.Exit, r, err
 }

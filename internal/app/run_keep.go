@@ -92,10 +92,22 @@ func (cmd *command) saveChanges(ctx context.Context, c *call) error {
 	return nil
 }
 
+// rescuePartial adds to failure where the files are that came back before it. Such
+// changes are not kept to be applied, since a deletion may lack its new file.
+func (cmd *command) rescuePartial(c *call, failure error) error {
+	if cmd.job.OutDir != "" {
+		failure = c.rescue(failure, cmd.job.OutDir, "-out", "the files of /out that fitted")
+	}
+	if cmd.stage != nil {
+		failure = cmd.rescueDeleted(c, c.rescue(failure, cmd.workOut, "-work", "the new and changed files that fitted"))
+	}
+	return failure
+}
+
 // rescueDeleted adds to failure where the list of deleted files is. If there is
 // no room even for that, the caller is told each name.
 func (cmd *command) rescueDeleted(c *call, failure error) error {
-	if len(cmd.done.Deleted) == 0 {
+	if failure == nil || len(cmd.done.Deleted) == 0 {
 		return failure
 	}
 	_ = os.RemoveAll(cmd.stage.Dir) // to make room

@@ -153,6 +153,10 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	}
 	end, err := disk.Extract(ctx, disks.out, disks.outSize, r.MaxOutput, into, r.Notice)
 	if err != nil {
+		if fault.CauseOf(err) == fault.Host {
+			r.result.Partial = true
+			r.result.Deleted, _ = parseDeleted(deleted.String())
+		}
 		return status, err
 	}
 	r.result.Attempts = strings.FieldsFunc(attempts.String(), func(r rune) bool { return r == '\n' })

@@ -104,6 +104,8 @@ type Result struct {
 	// Finished is whether the command ended and its output was collected. With
 	// an error, it is true only after lingering.
 	Finished bool
+	// Partial is whether the host failed while it collected the output, so that only some is there.
+	Partial bool
 	// Deleted has the slash paths of the files and links that are gone from
 	// /work, if the job has a WorkOut.
 	Deleted []string

@@ -35,6 +35,8 @@ type Target struct {
 // written if it is malformed or unfinished, has a section that is not in into,
 // or holds more than limit bytes. Nothing in a target is replaced.
 //
+// If the host's disk fills, it writes what still fits, and the streams, before it fails.
+//
 // What cannot be delivered safely is dropped and told to notice, which may be
 // nil, in words that quote the guest. The End is the guest's word too: the
 // caller must look at its Error.
@@ -73,19 +75,30 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 			return frame.End{}, hostError(err, to.Dir)
 		}
 	}
+	var full error
 	end, err := each(ctx, frame.NewReader(r, size), func(record frame.Record, content io.Reader) error {
-		if err := x.record(record, content); err != nil {
-			err = fmt.Errorf("cannot write %.200q: %w", path.Join(record.Section, record.Name), err)
-			return hostError(err, cmp.Or(into[record.Section].Dir, record.Section))
+		if x.unmade != "" && strings.HasPrefix(record.Section+"/"+record.Name, x.unmade) {
+			return nil
 		}
+		err := x.record(record, content)
+		if err == nil {
+			return nil
+		}
+		err = fmt.Errorf("cannot write %.200q: %w", path.Join(record.Section, record.Name), err)
+		err = hostError(err, cmp.Or(into[record.Section].Dir, record.Section))
+		if !isFull(err) || record.Kind == frame.Chunk {
+			return err
+		}
+		x.note(hostFull, record.Name)
+		full, x.unmade = cmp.Or(full, err), record.Section+"/"+record.Name+"/"
 		return nil
 	})
-	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, noRoom, unreadable, tooMany, setIDs, renamed} {
+	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, noRoom, unreadable, tooMany, hostFull, setIDs, renamed} {
 		if n := x.notes[what]; n != nil && notice != nil {
 			notice("%s: %s", what, n)
 		}
 	}
-	return end, err
+	return end, cmp.Or(err, full)
 }
 
 // each visits the records of a disk.
@@ -117,6 +130,7 @@ const (
 	noRoom       = "warning: left out of the output, files too large for --disk once holes are filled and hard links are copies"
 	unreadable   = "warning: left out of the output, paths that could not be read"
 	tooMany      = "warning: left out of the output, which has too many files, all from this one on"
+	hostFull     = "warning: left out of the output, what the host's disk had no room for"
 	setIDs       = "delivered without their set-id bits"
 	renamed      = "renamed, because the name is taken or this system cannot hold it"
 )
@@ -146,7 +160,8 @@ type extraction struct {
 	names  bulk.Namer
 	buffer []byte
 	notes  map[string]*note
-	last   placed // the record just before, if it was a file
+	last   placed // the record just before, if it was a file that was written
+	unmade string // the start of the paths beneath the last entry that found no room
 }
 
 // A placed file is at name in dir.
@@ -207,9 +222,9 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	case frame.Chunk:
 		_, err := io.CopyBuffer(struct{ io.Writer }{x.into[r.Section].Writer}, content, x.buffer)
 		return err
-	case frame.Time: // the Reader has proved that it follows a file
+	case frame.Time:
 		var nanoseconds int64
-		if err := binary.Read(content, le, &nanoseconds); err != nil {
+		if err := binary.Read(content, le, &nanoseconds); err != nil || last.dir == nil {
 			return err
 		}
 		_ = last.dir.Chtimes(last.name, time.Time{}, time.Unix(0, nanoseconds)) // the file matters more than its time
@@ -243,7 +258,7 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	if err == nil && name != want {
 		x.note(renamed, r.Name+" to "+name)
 	}
-	if r.Kind == frame.File || r.Kind == frame.Executable {
+	if err == nil && (r.Kind == frame.File || r.Kind == frame.Executable) {
 		x.last = placed{r, dir, name}
 	}
 	if err != nil || r.Kind != frame.Folder {

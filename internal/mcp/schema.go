@@ -17,7 +17,8 @@ const (
 	output side = true
 )
 
-// schema describes the JSON of a t.
+// schema describes the JSON of a t. It has no bound past 2^53: model providers
+// refuse such a schema, and the agent's whole session with it. A call still checks the range.
 func (s side) schema(t *value.Type) schema {
 	if t == nil {
 		return schema{"type": "null"}
@@ -25,15 +26,16 @@ func (s side) schema(t *value.Type) schema {
 	switch t.Kind {
 	case value.Bool:
 		return schema{"type": "boolean"}
-	case value.U8, value.U16, value.U32, value.U64:
+	case value.U64:
+		return schema{"type": "integer", "minimum": 0}
+	case value.S64:
+		return schema{"type": "integer"}
+	case value.U8, value.U16, value.U32:
 		return schema{"type": "integer", "minimum": 0, "maximum": uint64(math.MaxUint64) >> (64 - t.Kind.Bits())}
-	case value.S8, value.S16, value.S32, value.S64:
+	case value.S8, value.S16, value.S32:
 		high := int64(math.MaxInt64) >> (64 - t.Kind.Bits())
 		return schema{"type": "integer", "minimum": -high - 1, "maximum": high}
-	case value.F32:
-		const high = 3.4028235e38 // as the largest is written
-		return anyOf(schema{"type": "number", "minimum": -high, "maximum": high}, oneWord("NaN", "Infinity", "-Infinity"))
-	case value.F64:
+	case value.F32, value.F64:
 		return anyOf(schema{"type": "number"}, oneWord("NaN", "Infinity", "-Infinity"))
 	case value.Char:
 		return schema{"type": "string", "minLength": 1, "maxLength": 1}

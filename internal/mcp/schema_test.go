@@ -1,8 +1,10 @@
 package mcp
 
 import (
+	"bytes"
 	"encoding/json"
 	"flag"
+	"math"
 	"slices"
 	"testing"
 
@@ -49,9 +51,40 @@ func TestSchemasAdmitEveryValue(t *testing.T) {
 	})
 }
 
+func TestNoBoundIsPastWhatADoubleCounts(t *testing.T) {
+	check(t, func(t *rapid.T) {
+		typ := valuetest.Type(3).Draw(t, "type")
+		for _, s := range []side{input, output} {
+			encoded, _ := json.Marshal(s.schema(typ))
+			for d := json.NewDecoder(bytes.NewReader(encoded)); ; {
+				token, err := d.Token()
+				if err != nil {
+					break
+				}
+				if n, ok := token.(float64); ok && math.Abs(n) >= 1<<53 {
+					t.Fatalf("%s has %v: %s", typ, n, encoded)
+				}
+			}
+		}
+	})
+}
+
+func TestBoundsThatFitStay(t *testing.T) {
+	for kind, want := range map[value.Kind]string{
+		value.U32: `{"maximum":4294967295,"minimum":0,"type":"integer"}`,
+		value.S32: `{"maximum":2147483647,"minimum":-2147483648,"type":"integer"}`,
+		value.U64: `{"minimum":0,"type":"integer"}`,
+		value.S64: `{"type":"integer"}`,
+	} {
+		if got, _ := json.Marshal(input.schema(&value.Type{Kind: kind})); string(got) != want {
+			t.Errorf("%s: got %s, want %s", kind, got, want)
+		}
+	}
+}
+
 // Near misses come from putting another value in one place of a good one.
 func TestInputSchemaAgreesWithParse(t *testing.T) {
-	strays := []any{nil, true, -1, 0, 1.5, 128, 256, 65536, -32769, 1 << 32, 1e39, "", "a", "ab", "AQI=", "NaN", "ok", []any{}, []any{1}, schema{}, schema{"some": nil}}
+	strays := []any{nil, true, -1, 0, 1.5, 128, 256, 65536, -32769, 1 << 32, "", "a", "ab", "AQI=", "NaN", "ok", []any{}, []any{1}, schema{}, schema{"some": nil}}
 	check(t, func(t *rapid.T) {
 		typ := valuetest.Type(2).Draw(t, "type")
 		var spoil func(json.RawMessage) json.RawMessage

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"example.com/cordon/internal/release/convert"
 	"example.com/cordon/internal/release/screen"
@@ -22,6 +23,7 @@ func run(args []string) error {
 	if len(args) == 1 {
 		switch args[0] {
 		case "screen":
+			debug.SetMemoryLimit(320 << 20) // of the VM's 512 MiB
 			return screen.Main("/in", "/out")
 		case "quarantine":
 			return convert.Main("/in", "/out")

@@ -21,6 +21,7 @@ type call struct {
 	log    *logger
 	filter bulk.Filter
 	disks  disks
+	given  []bulk.Handle // the files and folders of the input
 	// passage is set behind a gate. Under the screen, log is then not the caller's.
 	passage *passage
 

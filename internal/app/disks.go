@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -31,7 +32,9 @@ func (c *call) admit(f *contract.Func) func(value.Kind, string, string) (string,
 	return func(kind value.Kind, at, path string) (string, error) {
 		name, isData := strings.CutPrefix(path, dataPrefix)
 		if !isData || c.filter.Closed || c.filter.Root != "" {
-			return c.filter.Admit(kind, at, path)
+			handle, err := c.filter.Admit(kind, at, path)
+			c.given = append(c.given, bulk.Handle(handle))
+			return handle, err
 		}
 		param := f.Input.Index(at)
 		if param < 0 || f.Input.Fields[param].Type.Kind != value.Dir || slices.ContainsFunc(f.Returns, func(p *contract.Path) bool { return readsParam(p, at) }) {

@@ -21,6 +21,7 @@ import (
 // callGated is Call behind a gate. Under the screen, it fails only for what no task chose.
 func (c *Caller) callGated(ctx context.Context, this *call, input []byte) (*receipt.Receipt, error) {
 	p := c.newPassage(this)
+	p.arguments = input
 	result, r, err := c.execute(ctx, this, input)
 	if r == nil {
 		p.abandon()

@@ -29,6 +29,7 @@ type passage struct {
 	folder  *release.Folder // once it is claimed
 
 	screener, converter gateProgram
+	arguments           []byte // a function's JSON input
 
 	mu   sync.Mutex
 	logs map[string]*capped // by step

@@ -57,6 +57,9 @@ func (p *passage) summarize(record *receipt.Release) {
 			}
 		}
 	}
+	if p.screener.compares {
+		p.say.notice("the screen compares output only with input that is text; cordon release names any other, and each released file's origin")
+	}
 	p.say.notice("released %s to %s; for anything held, see cordon release %s",
 		text.Count(len(record.Released), "file"), filepath.Join(o.Dir, release.ReleasedDir), o.RunID)
 }

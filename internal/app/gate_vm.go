@@ -38,18 +38,24 @@ type gateProgram struct {
 	digest digest.Digest
 	args   []string
 	root   *image.Root
+	// compares is set for Cordon's screener, which is given the input too.
+	compares bool
 }
 
-func (p *passage) hardware() machine.Hardware {
+func (p *passage) hardware(compares bool) machine.Hardware {
 	hardware := machine.Hardware{Tier: policy.Offline, Memory: gateMemory, CPUs: 1}
 	if p.quarantine {
 		hardware.Tier = policy.Untrusted
+	}
+	if compares {
+		hardware.DataDisks = len(p.call.disks.data)
 	}
 	return hardware
 }
 
 func (p *passage) prepareGates(ctx context.Context) (err error) {
-	if _, err := p.host.plan(ctx, p.hardware()); err != nil {
+	compares := p.Screen && p.Screener == ""
+	if _, err := p.host.plan(ctx, p.hardware(compares)); err != nil {
 		return err
 	}
 	if p.quarantine {
@@ -61,6 +67,7 @@ func (p *passage) prepareGates(ctx context.Context) (err error) {
 		if p.screener, err = p.program(ctx, p.Screener, p.ScreenerImage, "screen"); err != nil {
 			return err
 		}
+		p.screener.compares = compares
 	}
 	return nil
 }
@@ -104,7 +111,7 @@ func (p *passage) program(ctx context.Context, own, onImage, verb string) (g gat
 // examine runs a gate on files, in a fresh VM with no stream, and returns the
 // folder of what it wrote. If the gate fails, the files are held and there is no folder.
 func (p *passage) examine(ctx context.Context, g gateProgram, files []release.File, maxOutput int64) (string, *receipt.Gate, error) {
-	plan, err := p.host.plan(ctx, p.hardware())
+	plan, err := p.host.plan(ctx, p.hardware(g.compares))
 	if err != nil {
 		return "", nil, err
 	}
@@ -127,6 +134,11 @@ func (p *passage) examine(ctx context.Context, g gateProgram, files []release.Fi
 	}
 	for _, f := range files {
 		job.Inputs = append(job.Inputs, disk.Source{At: "in/files/" + f.Name, Handle: bulk.Made(p.folder.Path(f.Name))})
+	}
+	if g.compares {
+		if err := p.addInput(&job); err != nil {
+			return "", nil, err
+		}
 	}
 	limited, cancel := context.WithTimeout(ctx, p.Timeout)
 	defer cancel()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -72,7 +73,7 @@ func screenedExit(err error) error {
 func releaseCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "release [RUN] [NAME...]",
-		Short: "List what a gate held and why, or release it by hand",
+		Short: "List what a gate held and released, or release by hand",
 		Long: `RUN is a run_id, the start of one, an --out folder, or last, which is the default.
 Each NAME is copied to released-by-hand in that folder, and recorded.`,
 		Example: `  cordon release
@@ -101,11 +102,43 @@ func listHeld(a *app.App, run string) error {
 	} else if folder.ExitStatus != nil {
 		say("Its command exited with status %d.", *folder.ExitStatus)
 	}
-	held := slices.DeleteFunc(folder.Files, func(f release.File) bool { return f.Released != "" })
+	for _, notice := range folder.Notices {
+		if note, ok := strings.CutPrefix(notice, "[gate] "); ok {
+			say("The gate notes: %s", text.Escape(note))
+		}
+	}
+	var held, released []release.File
+	for _, f := range folder.Files {
+		if f.Released == "" {
+			held = append(held, f)
+		} else {
+			released = append(released, f)
+		}
+	}
 	if len(held) == 0 {
 		say("Nothing is held.")
+	} else if err := showHeld(held, byHand); err != nil {
+		return err
+	} else if len(released) > 0 {
+		fmt.Println()
+	}
+	return showReleased(released)
+}
+
+// showReleased gives the names that the workload chose, which are in nothing that is released.
+func showReleased(files []release.File) error {
+	if len(files) == 0 {
 		return nil
 	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RELEASED AS\tSIZE\tORIGIN")
+	for _, f := range files {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", text.Escape(f.Released), text.Size(f.Size), text.Escape(fmt.Sprintf("%.200s", f.Origin)))
+	}
+	return table.Flush()
+}
+
+func showHeld(held []release.File, byHand []release.ByHand) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tSIZE\tORIGIN\tHELD BECAUSE")
 	for _, f := range held {

@@ -26,7 +26,7 @@ var (
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,40}$`)
 	verdicts    = []string{"SAFE", "HELD", "ERROR"}
 	errorCodes  = []string{"NONE", "EXTRACT_FAIL", "OFF_SCHEMA", "DETECTOR_ERROR", "UNSUPPORTED"}
-	flags       = []string{"aws_key", "credential", "email", "entropy", "financial", "health", "other", "pii", "secret", "ssn"}
+	flags       = []string{"aws_key", "credential", "email", "entropy", "financial", "health", "input_records", "other", "pii", "secret", "ssn"}
 )
 
 const maxVerdictLine = 1 << 10

@@ -2,6 +2,7 @@ package screen
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -29,14 +30,16 @@ func decode(data []byte) (string, bool) {
 			return "", false
 		}
 	}
-	s := normalise(string(data))
-	// These can be all ASCII, and keep their text in encodings of their own.
-	for _, magic := range []string{"%PDF-", "%!PS", `{\rtf`, "!<arch>"} {
-		if start := bytes.TrimLeft(data, "\ufeff \t\r\n"); bytes.HasPrefix(start, []byte(magic)) {
-			return "", false
-		}
+	if isDocument(data) {
+		return "", false
 	}
-	return s, true
+	return normalise(string(data)), true
+}
+
+// isDocument knows the formats that can be all ASCII, and keep their text in encodings of their own.
+func isDocument(data []byte) bool {
+	start := bytes.TrimLeft(data, "\ufeff \t\r\n")
+	return slices.ContainsFunc([]string{"%PDF-", "%!PS", `{\rtf`, "!<arch>"}, func(magic string) bool { return bytes.HasPrefix(start, []byte(magic)) })
 }
 
 // normalise undoes the escapes of JSON, URLs and HTML, and gives each kind of

@@ -24,11 +24,10 @@ var labels = indexLabels([]label{
 		card_number card_no credit_card debit_card cardnumber creditcard ccn`, identifier(6)},
 	{financial, "cvv cvc", func(v string, _ bool) bool { n := span(v, isDigit); return n == 3 || n == 4 }},
 	{health, "mrn medical_record nhs medicare medicaid health_insurance", identifier(5)},
-	{health, "patient_id patient_number patient_no icd", identifier(2)},
-	{health, "diagnosis diagnoses medication medications prescription allergies blood_type blood_group medical_history medical_condition chief_complaint hiv_status patient_name",
-		func(v string, assigned bool) bool {
-			return assigned && isWordByte(at(v, 0)) && !isPlaceholder(token(v))
-		}},
+	{health, "patient_id patient_number patient_no", identifier(2)},
+	{health, "patient_name", isAssignedWord},
+	{health, "icd", identifier(2)},
+	{health, "diagnosis diagnoses medication medications prescription allergies blood_type blood_group medical_history medical_condition chief_complaint hiv_status", isAssignedWord},
 	{health, "was_diagnosed been_diagnosed is_diagnosed tested_positive was_prescribed been_prescribed", func(v string, _ bool) bool { return isWordByte(at(v, 0)) }},
 	{health, "has have had with for from", namesCondition},
 	{credential, "password passwords passwd pwd passphrase passcode pgpassword db_pass passwort contraseña de_passe", isPassword},
@@ -37,6 +36,9 @@ var labels = indexLabels([]label{
 	{awsKey, "secret_access aws_secret aws_session", isKey},
 	{secret, "secret token apikey api_key access_key private_key signing_key encryption_key license_key account_key master_key auth credential credentials", isKey},
 })
+
+// groups reports whether an aggregate may be grouped by what l labels.
+func (l *label) groups() bool { return l == labels["diagnosis"] || l == labels["icd"] }
 
 // fillers may stand between a label and its value.
 var fillers = setOf("number numbers num no nr nbr id is was are code key value values home work primary on at my the de s str string")
@@ -101,7 +103,7 @@ func findLabelled(s string) (found flags) {
 			default:
 				// What follows at once is the rest of a name, and what follows a line's end may be the next key.
 				if v := rest[i:]; (i > 0 && prev != '_' && prev != '.' || isDigit(c)) && (lines == 0 || !isWordByte(c) || prev == '"') {
-					found |= when(l.accepts(v, assigned) && !isCode(l, prev, v), l.flag)
+					found |= when(l.accepts(v, assigned) && !isCode(l, prev, v) && (!l.groups() || !labelsGroup(s, end+i)), l.flag)
 				}
 				return
 			}
@@ -140,6 +142,10 @@ var placeholders = setOf(`null nil none true false undefined str string bool int
 func isPlaceholder(value string) bool {
 	template := oneOf(at(value, 0), "{[<%") || at(value, 0) == '$' && (oneOf(at(value, 1), "{(") || count(value, isDigit) == 0)
 	return template || strings.Trim(value, "*xX.-•#") == "" || placeholders[strings.ToLower(strings.TrimRight(value, "]>:"))]
+}
+
+func isAssignedWord(value string, assigned bool) bool {
+	return assigned && isWordByte(at(value, 0)) && !isPlaceholder(token(value))
 }
 
 func isPassword(value string, assigned bool) bool {

@@ -45,6 +45,9 @@ const (
 
 var flagNames = [...]string{"aws_key", "credential", "email", "entropy", "financial", "health", "other", "pii", "secret", "ssn"}
 
+// inputRecords is the flag that a comparison raises.
+const inputRecords = "input_records"
+
 func (f flags) names() []string {
 	names := []string{}
 	for i, name := range flagNames {
@@ -71,34 +74,70 @@ type verdict struct {
 }
 
 // Main writes a verdict on each file of in/files to out/verdicts.jsonl. If
-// in/patterns exists, a match of any of its lines raises the flag "other".
-func Main(in, out string) error {
+// in/patterns exists, a match of any of its lines raises the flag "other". The
+// folders in/input-* have the run's input, and stderr gets notes on the comparison with it.
+func Main(in, out string) error { return screen(in, out, os.Stderr) }
+
+func screen(in, out string, notes io.Writer) error {
 	patterns, err := readPatterns(filepath.Join(in, "patterns"))
 	if err != nil {
 		return err
 	}
-	detectors := append(builtIn(), patterns...)
-	dir := filepath.Join(in, "files")
-	entries, err := os.ReadDir(dir)
+	compared := comparison{notes: notes, copies: map[int]string{}}
+	entries, err := os.ReadDir(in)
 	if err != nil {
 		return err
 	}
-	var lines, data bytes.Buffer
-	encoder := json.NewEncoder(&lines)
 	for _, entry := range entries {
-		v := verdict{Name: entry.Name(), Verdict: "ERROR", ErrorCode: "EXTRACT_FAIL", Flags: []string{}}
-		sum := sha256.New()
-		if err := read(filepath.Join(dir, v.Name), &data, sum); err == nil {
-			var found flags
-			v.Verdict, v.ErrorCode, found = judge(data.Bytes(), detectors)
-			v.Flags = found.names()
+		if strings.HasPrefix(entry.Name(), "input-") {
+			compared.input = append(compared.input, filepath.Join(in, entry.Name()))
 		}
-		v.SHA256 = hex.EncodeToString(sum.Sum(nil))
+	}
+	verdicts, err := judgeAll(filepath.Join(in, "files"), append(builtIn(), patterns...), &compared)
+	if err != nil {
+		return err
+	}
+	var lines bytes.Buffer
+	encoder, noted := json.NewEncoder(&lines), 0
+	for i, v := range verdicts {
+		if from, copied := compared.copies[i]; copied {
+			v.Verdict, v.Flags = "HELD", append(v.Flags, inputRecords)
+			if noted++; noted <= maxNotes {
+				fmt.Fprintf(notes, "%s repeats records of the input %.200q\n", v.Name, from)
+			}
+		}
 		if err := encoder.Encode(v); err != nil {
 			return err
 		}
 	}
 	return os.WriteFile(filepath.Join(out, "verdicts.jsonl"), lines.Bytes(), 0o600)
+}
+
+// judgeAll returns the detectors' verdict on each file, and has each compared with the input.
+func judgeAll(dir string, detectors []detector, compared *comparison) ([]verdict, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	var decoded string
+	detectors = append(detectors, func(s string) flags { decoded = s; return 0 })
+	verdicts := make([]verdict, len(entries))
+	for i, entry := range entries {
+		v := verdict{Name: entry.Name(), Verdict: "ERROR", ErrorCode: "EXTRACT_FAIL", Flags: []string{}}
+		var data bytes.Buffer
+		sum := sha256.New()
+		if decoded = ""; read(filepath.Join(dir, v.Name), &data, sum) == nil {
+			var found flags
+			v.Verdict, v.ErrorCode, found = judge(data.Bytes(), detectors)
+			v.Flags = found.names()
+		}
+		v.SHA256, data = hex.EncodeToString(sum.Sum(nil)), bytes.Buffer{}
+		verdicts[i] = v
+		if err := compared.add(i, decoded); err != nil {
+			return nil, err
+		}
+	}
+	return verdicts, compared.flush()
 }
 
 // read puts up to maxFile+1 bytes of a file in data, and all of it in sum.
@@ -108,7 +147,6 @@ func read(path string, data *bytes.Buffer, sum io.Writer) error {
 		return err
 	}
 	defer f.Close()
-	data.Reset()
 	n, err := data.ReadFrom(io.TeeReader(io.LimitReader(f, maxFile+1), sum))
 	if err == nil && n > maxFile {
 		_, err = io.Copy(sum, f)

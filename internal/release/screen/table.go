@@ -9,6 +9,7 @@ import (
 type table struct {
 	separator byte // ' ' for columns aligned by spaces, 0 for a single column
 	width     int
+	names     []string
 	columns   []column
 }
 
@@ -35,7 +36,7 @@ func findInTables(s string) (found flags) {
 					i++
 				}
 				if found&c.flag == 0 && i < len(row) && len(row) >= min(t.width, 2) {
-					found |= when(c.accepts(row[i][:min(len(row[i]), 200)], true), c.flag)
+					found |= when(c.accepts(row[i][:min(len(row[i]), 200)], true) && (!c.groups() || aboutSomeone(t.names, row)), c.flag)
 				}
 			}
 		}
@@ -71,6 +72,7 @@ func header(line string, first bool) (t table) {
 	if t.width = len(names); !first && (t.width < 2 || t.separator == ',' && (strings.Contains(line, ", ") || strings.HasSuffix(line, ",") && t.width == 2)) {
 		return t // prose or code
 	}
+	t.names = names
 	for i, name := range names {
 		if len(name) > 40 {
 			continue

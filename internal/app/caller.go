@@ -97,14 +97,17 @@ func (a *App) newCaller(b *Bundle, f *flow.Function, endorsed *trust.Endorsed, o
 		}
 		c.steps = append(c.steps, newStep(s.Node, width, box, typed != nil))
 	}
-	if err := a.CheckState(savedBy(typed)...); err != nil {
+	if err := a.CheckState(c.saves(typed)...); err != nil {
 		return nil, err
 	}
 	return c, c.checkFiles()
 }
 
-// savedBy names the folders of the state that a command, if there is one, writes when it has run.
-func savedBy(typed *command) (folders []string) {
+// saves names the folders of the state that a call, or the command that it is, writes when it has run.
+func (c *Caller) saves(typed *command) (folders []string) {
+	if c.Gated() {
+		folders = append(folders, "releases")
+	}
 	if typed != nil && typed.Work != "" {
 		folders = append(folders, "changes")
 	}

@@ -87,7 +87,7 @@ func (s *Store) revoke(which string, update *flow.Analysis, now time.Time) (revo
 	err = s.locked(func() error {
 		all, damage := s.List()
 		if update != nil && s.Admits(update) {
-			all = append(all, newEndorsement(update, Terms{}, now))
+			all = append(all, newEndorsement(update, Terms{Screen: s.Resolve(update, Choice{}).Screen}, now))
 		}
 		var names []string
 		var ending []Endorsement

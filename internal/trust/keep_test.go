@@ -78,3 +78,12 @@ func TestAnOlderPinDoesNotShedTheScreen(t *testing.T) {
 		t.Error("the screen could not be dropped")
 	}
 }
+
+func TestRevokingAnUncalledUpdateKeepsTheScreen(t *testing.T) {
+	s := pinned(t, version("1"), Choice{Screen: true})
+	must(s.RevokeContract(version("2"), now.Add(time.Minute)))
+	must(s.Revoke("test", now.Add(time.Hour)))
+	if !s.Resolve(version("3"), Choice{}).Screen {
+		t.Error("the next version would not be screened")
+	}
+}

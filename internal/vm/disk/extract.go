@@ -93,7 +93,7 @@ func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[str
 		full, x.unmade = cmp.Or(full, err), record.Section+"/"+record.Name+"/"
 		return nil
 	})
-	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, noRoom, unreadable, tooMany, hostFull, setIDs, renamed} {
+	for _, what := range []string{leavingLinks, barredLinks, specials, tooDeep, refs, noRoom, unreadable, tooMany, hostFull, setIDs, renamed} {
 		if n := x.notes[what]; n != nil && notice != nil {
 			notice("%s: %s", what, n)
 		}
@@ -127,6 +127,7 @@ const (
 	barredLinks  = "left out of the output, links, which Windows allows only in Developer Mode"
 	specials     = "left out of the output, devices, pipes or sockets"
 	tooDeep      = "left out of the output, paths too deep or too long, in"
+	refs         = "only the files as the command left them come back, and not its commits in"
 	noRoom       = "warning: left out of the output, files too large for --disk once holes are filled and hard links are copies"
 	unreadable   = "warning: left out of the output, paths that could not be read"
 	tooMany      = "warning: left out of the output, which has too many files, all from this one on"
@@ -137,7 +138,7 @@ const (
 
 // noted words each kind of note that a disk can have.
 var noted = map[frame.Kind]string{
-	frame.Special: specials, frame.TooDeep: tooDeep, frame.SetID: setIDs,
+	frame.Special: specials, frame.TooDeep: tooDeep, frame.SetID: setIDs, frame.Ref: refs,
 	frame.NoRoom: noRoom, frame.Unreadable: unreadable, frame.TooMany: tooMany,
 }
 
@@ -212,7 +213,11 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	last := x.last
 	x.last = placed{}
 	if what := noted[r.Kind]; what != "" {
-		x.note(what, r.Name)
+		if r.Section == frame.Work && r.Kind != frame.Ref { // or it would be taken for a path in /out
+			x.note(what, "/work/"+r.Name)
+		} else {
+			x.note(what, r.Name)
+		}
 		if r.Kind == frame.Unreadable && r.Section == last.Section && r.Name == last.Name {
 			return last.dir.Remove(last.name) // it is partly zeros
 		}

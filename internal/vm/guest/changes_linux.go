@@ -45,6 +45,11 @@ func (c *comparison) folder(w workingCopy, prefix string, moved bool) error {
 	for _, name := range slices.Compact(names) {
 		is, listed := now[name]
 		was := before[name]
+		if name == wire.Git && isFolder(written[name]) {
+			if err := c.noteRefs(w.written, prefix); err != nil {
+				return err
+			}
+		}
 		if strings.EqualFold(name, wire.Git) || is != nil && was != nil && written[name] == nil && !moved {
 			continue
 		}
@@ -103,6 +108,17 @@ func (c *comparison) descend(w workingCopy, prefix, name string, entries [3]fs.D
 	err := c.folder(w, prefix+name+"/", moved || w.written == nil || redirected(w.written))
 	c.unsaid = c.unsaid[:max(0, len(c.unsaid)-1)]
 	return err
+}
+
+// noteRefs names the refs that were written in the .git of dir, whose commits stay behind.
+func (c *comparison) noteRefs(dir *os.Root, prefix string) error {
+	return fs.WalkDir(dir.FS(), wire.Git+"/refs", func(name string, e fs.DirEntry, _ error) error { // there may be none
+		name = prefix + strings.TrimPrefix(name, wire.Git+"/")
+		if e == nil || !e.Type().IsRegular() || !frame.Fits(name) || strings.Contains(strings.ToLower(name+"/"), "/"+wire.Git+"/") {
+			return nil
+		}
+		return c.out.Add(frame.Record{Kind: frame.Ref, Section: frame.Work, Name: name}, nil)
+	})
 }
 
 // redirected reports whether a folder of the upper layer may have been renamed.

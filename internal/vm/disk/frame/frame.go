@@ -58,6 +58,7 @@ const (
 	Special    Kind = 'p' // a note that a device, pipe or socket was left out
 	SetID      Kind = 's' // a note that a file lost its set-user-ID or set-group-ID bit
 	TooDeep    Kind = 't' // a note that what lay beyond MaxDepth or MaxPath in a folder was left out
+	Ref        Kind = 'g' // a note that a branch, tag or stash was written in a working copy's git folder
 
 	// Only a Writer that salvages has these.
 	NoRoom     Kind = 'n' // a note that a file was left out for its size
@@ -69,7 +70,7 @@ const (
 )
 
 func (k Kind) isNote() bool {
-	return k == Special || k == SetID || k == TooDeep || k == NoRoom || k == Unreadable || k == TooMany
+	return k == Special || k == SetID || k == TooDeep || k == Ref || k == NoRoom || k == Unreadable || k == TooMany
 }
 
 // A Record is one piece of a section.

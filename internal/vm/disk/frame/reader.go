@@ -159,7 +159,7 @@ func (r *Reader) check(record Record) error {
 		fits = true
 	case Link:
 		fits = record.Size > 0 && record.Size <= MaxPath
-	case Folder, Special, SetID, TooDeep, NoRoom, Unreadable, TooMany:
+	case Folder, Special, SetID, TooDeep, Ref, NoRoom, Unreadable, TooMany:
 		fits = record.Size == 0
 	default:
 		return malformed("it has a record of unknown kind %#x", byte(record.Kind))

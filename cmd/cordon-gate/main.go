@@ -23,6 +23,7 @@ func run(args []string) error {
 	if len(args) == 1 {
 		switch args[0] {
 		case "screen":
+			debug.SetGCPercent(800)
 			debug.SetMemoryLimit(320 << 20) // of the VM's 512 MiB
 			return screen.Main("/in", "/out")
 		case "quarantine":

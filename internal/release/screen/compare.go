@@ -138,7 +138,7 @@ func (b *batch) source(d *dataset, layout uint64, name string) *source {
 
 // key reads a field into b.words.
 func (b *batch) key(text string) (key uint64, ok bool) {
-	if strings.ContainsFunc(text, func(r rune) bool { return r >= 0x80 || r == '\\' || r == '%' || r == '&' || r == 0x1b }) {
+	if span(text, isPlain) < len(text) {
 		text = normalise(asUTF8(text))
 	}
 	b.words = appendWords(b.words[:0], text, maxWords)
@@ -237,6 +237,7 @@ func (b *batch) match(r *record) {
 // countListed holds a sheet that has several values of a column that identifies records.
 func (b *batch) countListed(v *value, labels bool) {
 	c, enough := v.column, 0
+	counts := func(r *row) bool { return !labels || r.accountedFor(b.record) }
 	switch identifies := c.identifies(v); {
 	case v.counted:
 		return
@@ -245,14 +246,16 @@ func (b *batch) countListed(v *value, labels bool) {
 	case identifies:
 		enough = 5
 	case !v.text && v.words == 1 && v.size >= 5 && c.distinct():
-		enough = max(10, mostOf(c.records))
+		enough, counts = max(10, mostOf(c.records)), func(r *row) bool { return !r.sheet.extremes }
+	case v.text && v.unmistakable() && c.varied >= 30: // people who have many records each, or the labels of many groups
+		enough, counts = 10, (*row).isListing
 	default:
 		return
 	}
 	v.counted = true
 	var last *sheet
 	for _, r := range v.rows {
-		if h := r.sheet; h != last && (v.text || !h.extremes) && (!labels || r.accountedFor(b.record)) {
+		if h := r.sheet; h != last && counts(r) {
 			if last, h.lists[c] = h, h.lists[c]+1; h.lists[c] >= enough {
 				h.copies = c.dataset
 			}

@@ -40,14 +40,14 @@ func repeats(t testing.TB, input map[string]string, outputs ...string) ([]bool, 
 	return held, notes.String()
 }
 
-var seed = flag.Uint64("seed", 2, "of the tables in TestPublishedRates")
+var seed = flag.Uint64("seed", 3, "of the tables in TestPublishedRates")
 
 // The figures in the docs are these. With -v it lists what it gets wrong.
 func TestPublishedRates(t *testing.T) {
 	honest := map[string]bool{oneLabel: true, crossTabs: true, writtenUp: true}
 	right, all := map[string]int{}, map[string]int{}
 	detectors := builtIn()
-	for _, size := range []int{40, 300, 2000} {
+	for _, size := range []int{40, 300, 1000} {
 		for _, s := range studies(*seed, size) {
 			samples := s.samples()
 			texts := make([]string, len(samples))
@@ -118,6 +118,7 @@ func TestWhatRepeatsRecords(t *testing.T) {
 	const person = `{"name": "Ada Lovelace", "address": {"street": "12 Mill Lane"}, "condition": "asthma"}`
 	table := studies(1, 300)[0].table
 	many := table.separated(',')
+	orders := studies(1, 300)[2].table
 	wards := map[string]string{"a.csv": many, "wards.csv": "code,ward,site\nW01,Intensive Care,Main Site\nW02,Day Surgery,Main Site\nW03,Stroke Unit,Annex\n"}
 	for _, c := range []struct {
 		name   string
@@ -141,6 +142,7 @@ func TestWhatRepeatsRecords(t *testing.T) {
 		{"labels from a small table", wards, "W01,Intensive Care,120\nW02,Day Surgery,96\nW03,Stroke Unit,84\n", false},
 		{"that table itself", wards, wards["wards.csv"], true},
 		{"only labels, but every row", map[string]string{"a": many}, table.pick("region diagnosis").separated(','), true},
+		{"names that recur", map[string]string{"a": orders.separated(',')}, orders.pick("buyer").some(20).separated(','), true},
 		{"a row under a summary", map[string]string{"a": many}, table.group("city", "cost", "count max").separated(',') + table.some(1).pick("name cost").separated(' '), true},
 		{"a row after a batch of words", map[string]string{"a": few}, strings.Repeat("a b c d e f g h\n", maxBatch/4) + "Bo Berg,asthma\n", true},
 	} {

@@ -15,6 +15,9 @@ func (r *row) accountedFor(record int64) bool {
 	return !r.figure && !slices.ContainsFunc(r.values, func(v *value) bool { return !v.text && v.record != record })
 }
 
+// isListing reports whether the row is short and has no number, as no row or header of an aggregate is.
+func (r *row) isListing() bool { return len(r.values) <= 4 && r.accountedFor(0) }
+
 // compare sets the row against r.record, whose values are marked.
 func (r *row) compare(d *dataset, labels bool) {
 	bare := r.accountedFor(r.record)

@@ -48,9 +48,7 @@ func normalise(s string) string {
 	var b strings.Builder
 	b.Grow(len(s))
 	for len(s) > 0 {
-		plain := span(s, func(c byte) bool {
-			return c < utf8.RuneSelf && c != '\\' && c != '%' && c != '&' && c != '\r' && c != 0x1b
-		})
+		plain := span(s, isPlain)
 		b.WriteString(s[:plain])
 		if s = s[plain:]; s == "" {
 			break
@@ -62,6 +60,11 @@ func normalise(s string) string {
 		s = s[size:]
 	}
 	return b.String()
+}
+
+// isPlain reports whether normalise leaves a byte alone, whatever follows it.
+func isPlain(c byte) bool {
+	return c < utf8.RuneSelf && c != '\\' && c != '%' && c != '&' && c != '\r' && c != 0x1b
 }
 
 var entities = map[string]rune{"nbsp": ' ', "amp": '&', "quot": '"', "apos": '\'', "lt": '<', "gt": '>', "ndash": '-', "commat": '@'}

@@ -148,7 +148,7 @@ func (r *reader) end() {
 		r.visit(&r.record)
 	}
 	for _, f := range r.fields {
-		if strings.Count(f.text, " ") >= 5 {
+		if len(f.text) > 20 && strings.Count(f.text, " ") >= 5 {
 			inner := reader{record: record{file: r.file, layout: r.layout + f.column, prose: true}, visit: r.visit}
 			inner.addProse(asUTF8(f.text))
 		}

@@ -2,7 +2,6 @@ package screen
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"io"
 	"path"
@@ -26,8 +25,10 @@ const wordsColumn = "words"
 
 // splitLines ends a line at CR or LF, or once it is as long as a line may be.
 func splitLines(data []byte, atEOF bool) (int, []byte, error) {
-	if i := bytes.IndexAny(data, "\r\n"); i >= 0 {
-		return i + 1, data[:i], nil
+	for i, c := range data {
+		if c == '\n' || c == '\r' {
+			return i + 1, data[:i], nil
+		}
 	}
 	if len(data) >= maxLine || atEOF && len(data) > 0 {
 		return len(data), data, nil
@@ -62,6 +63,9 @@ func (r *reader) readLines(in *bufio.Reader) error {
 				r.addKeyed("", line)
 			}
 		default:
+			if line == "" {
+				continue
+			}
 			for more := 0; more < 8 && inQuotes(line, separator) && lines.Scan(); more++ {
 				line += " " + lines.Text()
 			}
@@ -87,7 +91,7 @@ func separatorOf(head string) (separator byte, width int) {
 		widths := map[int]int{}
 		for _, line := range lines {
 			row := cells(line, c)
-			if len(row) < 2 || c == ':' && strings.Contains(line, ": ") || c != ' ' && oneOf(c, ",;:") && isSentence(line, c) {
+			if len(row) < 2 || c == ':' && strings.Contains(line, ": ") || oneOf(c, ",;:") && isSentence(line, c) {
 				continue
 			}
 			if widths[len(row)]++; widths[len(row)] > best {
@@ -125,8 +129,7 @@ func isSentence(line string, c byte) bool {
 
 // inQuotes reports whether the last cell of a line goes on in the next.
 func inQuotes(line string, separator byte) bool {
-	start := strings.LastIndex(line, string([]byte{separator, '"'})) + 1
-	return at(line, start) == '"' && strings.Count(line, `"`)%2 == 1
+	return strings.Count(line, `"`)%2 == 1 && (line[0] == '"' || strings.Contains(line, string([]byte{separator, '"'})))
 }
 
 // isHeader takes a first row for the names of columns, unless it has a key and a value, or a number that is not a year.

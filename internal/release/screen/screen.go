@@ -1,6 +1,7 @@
 // Package screen is Cordon's own screener: it looks for private data in text
-// files and writes a verdict on each. It runs in a VM, and the host checks its
-// verdicts as it would any screener's.
+// files, and for records of the run's input, and writes a verdict on each. It
+// runs in a VM, and the host checks its verdicts as it would any
+// screener's.
 //
 // It catches accidents, and cannot find data that a producer has hidden.
 package screen

@@ -92,6 +92,7 @@ func header(line string, first bool) (t table) {
 
 // cells splits the row that starts s. A quoted cell may go on for a few lines.
 func cells(s string, separator byte) (row []string) {
+	row = make([]string, 0, 16)
 	start, quoted, lines := 0, false, 0
 	add := func(end int) {
 		if cell := strings.Trim(s[start:end], " \t\"'=*`"); cell != "" || separator != ' ' {

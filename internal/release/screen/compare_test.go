@@ -40,7 +40,7 @@ func repeats(t testing.TB, input map[string]string, outputs ...string) ([]bool, 
 	return held, notes.String()
 }
 
-var seed = flag.Uint64("seed", 3, "of the tables in TestPublishedRates")
+var seed = flag.Uint64("seed", 4, "of the tables in TestPublishedRates")
 
 // The figures in the docs are these. With -v it lists what it gets wrong.
 func TestPublishedRates(t *testing.T) {
@@ -133,6 +133,7 @@ func TestWhatRepeatsRecords(t *testing.T) {
 		{"counts of a few", map[string]string{"a": few}, "condition,n\nasthma,2\ngout,1\nlupus,1\n", false},
 		{"the header", map[string]string{"a": "Full Name,Visit Date,Ward Code,2023\nAda Lovelace,2024-01-02,W1,4\n"}, "Full Name,Visit Date,Ward Code,2023\n", false},
 		{"first names", map[string]string{"a": "who,what\nalice,flu\nbob,gout\ncarol,flu\n"}, "flu alice\ngout bob\nflu carol\n", true},
+		{"a name that is a month", map[string]string{"a": "first_name,last_name\nMay,Long\nTom,Long\n"}, "Long, May", true},
 		{"one argument", map[string]string{"a": person}, `"Ada Lovelace has asthma"`, true},
 		{"an answer about it", map[string]string{"a": person}, `{"condition":"asthma","risk":0.2}`, false},
 		{"names as keys", map[string]string{"a": `{"Ada Lovelace":"flu","Bo Berg":"gout","Mei Kim":"flu"}`}, "Ada Lovelace\nBo Berg\nMei Kim\n", true},

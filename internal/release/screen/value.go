@@ -1,6 +1,7 @@
 package screen
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -139,8 +140,8 @@ func newValue(key uint64, words []word) *value {
 	for _, w := range words {
 		v.size += int(w.size)
 		v.digit = v.digit || w.digit
-		v.text = v.text || w.lettered && !dateWords[w.hash]
 	}
+	v.text = slices.ContainsFunc(words, func(w word) bool { return w.lettered && (!v.digit || !dateWords[w.hash]) })
 	return v
 }
 

@@ -19,6 +19,7 @@ import (
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/release/quarantine"
+	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/vm"
 	"example.com/cordon/internal/vm/disk"
 	"example.com/cordon/internal/vm/image"
@@ -82,6 +83,8 @@ func (p *passage) program(ctx context.Context, own, onImage, verb string) (g gat
 		g.args = []string{verb}
 	} else if info, err := os.Stat(own); err != nil || !info.Mode().IsRegular() {
 		return g, fault.Invalid("--screener %s: there is no such file", own)
+	} else if info.Size() > gateMemory {
+		return g, fault.Invalid("--screener %s is larger than the limit of %s", own, text.Size(gateMemory))
 	}
 	content, err := os.ReadFile(source)
 	if err != nil {

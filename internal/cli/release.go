@@ -165,7 +165,7 @@ text. Cordon writes a new file from those, and prints its path.`,
 		Example: "  cordon open suspicious.pdf",
 		Args:    arguments(1, 1),
 		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			if err := record.check(args[0]); err != nil {
+			if err := errors.Join(record.check(args[0]), a.CheckState("releases")); err != nil {
 				return err
 			}
 			path, r, err := a.OpenFile(ctx, args[0], opts)

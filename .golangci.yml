@@ -51,8 +51,8 @@ linters:
           files: ["**/internal/{egress,engine,release,trust}/*.go", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: example.com/cordon/internal/vm, desc: one decision serves every kind of sandbox}
-            - {pkg: example.com/cordon/internal/wasm, desc: one decision serves every kind of sandbox}
+            - {pkg: example.com/cordon/internal/sandbox/vm, desc: one decision serves every kind of sandbox}
+            - {pkg: example.com/cordon/internal/sandbox/wasm, desc: one decision serves every kind of sandbox}
         below-the-app:
           files: ["**/internal/**", "!**/internal/{app,cli,mcp}/**", "!$test"]
           list-mode: lax
@@ -62,7 +62,7 @@ linters:
             - {pkg: example.com/cordon/internal/mcp, desc: it is a front end}
             - {pkg: example.com/cordon/internal/author, desc: only the app builds bundles}
         wasmtime:
-          files: ["$all", "!**/internal/wasm/exec/**"]
+          files: ["$all", "!**/internal/sandbox/wasm/exec/**"]
           list-mode: lax
           deny:
             - {pkg: github.com/bytecodealliance/wasmtime-go, desc: only the executor links Wasmtime}

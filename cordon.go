@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/text"
@@ -149,7 +149,7 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 	caller, err := b.app.NewCaller(b.bundle, function, app.CallOptions{
 		Egress: egress.Config{Routes: opts.Routes, CAFiles: opts.CAFiles, Proxy: opts.Proxy, Secrets: opts.Secrets},
 		Timing: opts.Timing, Deadline: opts.Deadline, Jobs: opts.Jobs, Out: opts.Out,
-		Files: bulk.Filter{Root: opts.Root, Closed: opts.Root == "", Include: opts.Include, Exclude: opts.Exclude},
+		Files: files.Filter{Root: opts.Root, Closed: opts.Root == "", Include: opts.Include, Exclude: opts.Exclude},
 		VM:    app.VMOptions{Accel: opts.Accel, AllowEmulation: opts.AllowEmulation, AllowUnmeasured: opts.AllowUnmeasured},
 		Gate: app.GateOptions{Screen: opts.Screen, Patterns: opts.ScreenPatterns, Screener: opts.Screener, ScreenerImage: opts.ScreenerImage,
 			Label: opts.Label, Yes: opts.Yes, Caps: release.Caps{Bytes: opts.MaxReleasedBytes, Files: opts.MaxReleasedFiles, Runs: opts.MaxReleasesPerDay}},

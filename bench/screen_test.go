@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/release/screen"
+	"example.com/cordon/internal/guest/screen"
 )
 
 // BenchmarkScreenQuality screens each sentence as a file. The detectors were

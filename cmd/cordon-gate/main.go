@@ -8,8 +8,8 @@ import (
 	"os"
 	"runtime/debug"
 
-	"example.com/cordon/internal/release/convert"
-	"example.com/cordon/internal/release/screen"
+	"example.com/cordon/internal/guest/convert"
+	"example.com/cordon/internal/guest/screen"
 )
 
 func main() {

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"os"
 
-	"example.com/cordon/internal/vm/guest"
+	"example.com/cordon/internal/guest/agent"
 )
 
 func main() {
@@ -17,6 +17,6 @@ func main() {
 		os.Exit(2)
 	}
 	// Run returns only if it cannot turn the machine off. The kernel then panics, which the host reports.
-	fmt.Fprintln(os.Stderr, "cordon-guest:", guest.Run())
+	fmt.Fprintln(os.Stderr, "cordon-guest:", agent.Run())
 	os.Exit(1)
 }

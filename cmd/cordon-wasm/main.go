@@ -13,7 +13,7 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/cordon/internal/wasm/exec"
+	"example.com/cordon/internal/sandbox/wasm/exec"
 )
 
 func main() {

@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"example.com/cordon/internal/sandbox/vm/hyperv"
+	"example.com/cordon/internal/sandbox/vm/image"
+	"example.com/cordon/internal/sandbox/wasm/client"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/trust"
-	"example.com/cordon/internal/vm/hyperv"
-	"example.com/cordon/internal/vm/image"
-	"example.com/cordon/internal/wasm/client"
 )
 
 // Config says where Cordon keeps things. Each empty field has a default.

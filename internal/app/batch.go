@@ -13,12 +13,12 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/cordon/internal/batch"
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/rows"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -41,12 +41,12 @@ type batchRun struct {
 	BatchOptions
 	call   *call
 	engine engine.Batch
-	tables []*batch.Table
+	tables []*rows.Table
 	saver  saver
 	// delivered has the result of each row whose files are in the output folder.
-	delivered *batch.Table
+	delivered *rows.Table
 	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
-	inputs    *batch.Table
+	inputs    *rows.Table
 	rows, bad int
 	key       digest.Digest // of the function, its routes and the rows
 }
@@ -130,8 +130,8 @@ func (b *batchRun) whileEndorsed(ctx context.Context) (context.Context, context.
 	return ctx, stop
 }
 
-func (b *batchRun) table(dir string, name any) (*batch.Table, error) {
-	t, err := batch.OpenTable(filepath.Join(dir, fmt.Sprint(name)))
+func (b *batchRun) table(dir string, name any) (*rows.Table, error) {
+	t, err := rows.OpenTable(filepath.Join(dir, fmt.Sprint(name)))
 	if err == nil {
 		b.tables = append(b.tables, t)
 	}
@@ -165,7 +165,7 @@ func (b *batchRun) load(ctx context.Context) error {
 		fmt.Fprintln(key, "with files")
 	}
 	parser := value.Parser{Bulk: b.call.filter.Admit}
-	err = batch.Read(b.Name, b.Rows, b.function.Input, b.log.notice, func(row batch.Row) error {
+	err = rows.Read(b.Name, b.Rows, b.function.Input, b.log.notice, func(row rows.Row) error {
 		var input value.Value
 		if row.Err == nil {
 			if input, row.Err = parser.Parse(ctx, b.function.Input, row.JSON); row.Err != nil {
@@ -226,11 +226,11 @@ func (b *batchRun) write(ctx context.Context) error {
 // deliver copies out a row's files, unless they are still where an earlier run of the batch put them.
 func (b *batchRun) deliver(ctx context.Context, row int, result value.Value) (value.Value, error) {
 	t := b.function.Type.Result
-	if !bulk.In(t) {
+	if !files.In(t) {
 		return result, nil
 	}
 	if earlier, _ := b.delivered.Get(row); earlier != nil {
-		if _, err := bulk.Rename(ctx, t, earlier, func(_ value.Kind, _, path string) (string, error) {
+		if _, err := files.Rename(ctx, t, earlier, func(_ value.Kind, _, path string) (string, error) {
 			_, err := os.Lstat(path)
 			return path, err
 		}); err == nil {

@@ -13,11 +13,11 @@ import (
 	"strings"
 	"time"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/text"
 )
@@ -52,7 +52,7 @@ func (b *batchRun) plan() error {
 }
 
 func (b *batchRun) makesFiles() bool {
-	return slices.ContainsFunc(b.function.Steps, func(n *contract.Node) bool { return bulk.In(n.Type) })
+	return slices.ContainsFunc(b.function.Steps, func(n *contract.Node) bool { return files.In(n.Type) })
 }
 
 // parseRates returns the rows per second for each service URL. A service is

@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.com/cordon/internal/batch"
+	"example.com/cordon/internal/rows"
 )
 
 func TestNothingIsSavedAfterARecordIsLost(t *testing.T) {
 	var s saver
-	open := func() (savedTable, *batch.Table) {
-		table, err := batch.OpenTable(filepath.Join(t.TempDir(), "0"))
+	open := func() (savedTable, *rows.Table) {
+		table, err := rows.OpenTable(filepath.Join(t.TempDir(), "0"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -43,7 +43,7 @@ type rowsOfStep struct {
 // a call of its own, so that one row cannot spoil another.
 type rowRun struct {
 	*rowsOfStep
-	own     *egress.Gate
+	own     *egress.Session
 	written atomic.Int64
 }
 

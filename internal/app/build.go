@@ -8,9 +8,9 @@ import (
 
 	"example.com/cordon/internal/author"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/wasm/client"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/wasm/client"
 )
 
 // Build makes a bundle of the project in dir.

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/store"
 )
 
@@ -19,9 +19,9 @@ import (
 type call struct {
 	app    *App
 	log    *logger
-	filter bulk.Filter
+	filter files.Filter
 	disks  disks
-	given  []bulk.Handle // the files and folders of the input
+	given  []files.Handle // the files and folders of the input
 	// passage is set behind a gate. Under the screen, log is then not the caller's.
 	passage *passage
 

@@ -9,11 +9,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/receipt"
@@ -28,7 +28,7 @@ type CallOptions struct {
 	Timing   string        // padded (the default), full or open
 	Deadline time.Duration // 0 for just enough
 	Jobs     int           // how many elements of an each run at once; 0 for the default
-	Files    bulk.Filter   // which of the caller's files an input may name
+	Files    files.Filter  // which of the caller's files an input may name
 	Out      string        // the folder for a result's files
 	VM       VMOptions
 	Gate     GateOptions
@@ -123,13 +123,13 @@ func (c *Caller) checkFiles() error {
 		return err
 	case c.opts.Out != "":
 		return c.out().Check()
-	case bulk.In(c.function.Type.Result):
+	case files.In(c.function.Type.Result):
 		return fault.Invalid("%s returns files: name a folder for them with --out", c.function.Name)
 	}
 	return nil
 }
 
-func (c *Caller) out() bulk.Out { return bulk.Out{Dir: c.opts.Out, Filter: c.opts.Files} }
+func (c *Caller) out() files.Out { return files.Out{Dir: c.opts.Out, Filter: c.opts.Files} }
 
 func (b *Bundle) services() (all []policy.Service) {
 	for _, f := range b.Functions {

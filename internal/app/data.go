@@ -4,13 +4,13 @@ import (
 	"context"
 	"os"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/sandbox/vm/disk"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/vm/disk"
 )
 
 // PackData stores the folder or file at path as a named data disk, replacing any of that name.
-func (a *App) PackData(ctx context.Context, name, path string, filter bulk.Filter) (disk.Record, error) {
+func (a *App) PackData(ctx context.Context, name, path string, filter files.Filter) (disk.Record, error) {
 	filter.Notice = a.log.notice
 	if err := filter.Check(); err != nil {
 		return disk.Record{}, err
@@ -23,7 +23,7 @@ func (a *App) PackData(ctx context.Context, name, path string, filter bulk.Filte
 	if err != nil {
 		return disk.Record{}, err
 	}
-	record, replaced, err := disk.PackData(ctx, a.home, name, filter, bulk.Handle(handle))
+	record, replaced, err := disk.PackData(ctx, a.home, name, filter, files.Handle(handle))
 	if replaced {
 		a.log.notice("replaced the earlier data disk %q", name)
 	}

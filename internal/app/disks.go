@@ -6,13 +6,13 @@ import (
 	"strings"
 	"sync"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/vm/disk"
-	"example.com/cordon/internal/vm/image"
 )
 
 // dataPrefix marks a named data disk where a folder could stand, both as the
@@ -33,7 +33,7 @@ func (c *call) admit(f *contract.Func) func(value.Kind, string, string) (string,
 		name, isData := strings.CutPrefix(path, dataPrefix)
 		if !isData || c.filter.Closed || c.filter.Root != "" {
 			handle, err := c.filter.Admit(kind, at, path)
-			c.given = append(c.given, bulk.Handle(handle))
+			c.given = append(c.given, files.Handle(handle))
 			return handle, err
 		}
 		param := f.Input.Index(at)

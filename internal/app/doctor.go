@@ -9,9 +9,9 @@ import (
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/wasm/client"
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/vm/machine"
-	"example.com/cordon/internal/wasm/client"
 )
 
 // Doctor tries each thing that Cordon needs of this machine, for real, and

@@ -5,12 +5,12 @@ import (
 	"context"
 	"sync"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/sandbox/wasm/client"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/wasm/client"
 )
 
 // A wasmSandbox is a step's executors. A resident one keeps an executor sealed
@@ -90,25 +90,25 @@ func (w *wasmSandbox) run(ctx context.Context, j job) (value.Value, *seal.Certif
 	if !w.files {
 		return pool.Run(ctx, use)
 	}
-	files := &bulk.Stream{Next: j.gate, Scratch: j.call.folder, Written: j.written, Limit: w.task.Limits.MaxOutput}
-	use.HTTP, use.Args = files, make([]value.Value, len(j.args))
+	stream := &files.Stream{Next: j.gate, Scratch: j.call.folder, Written: j.written, Limit: w.task.Limits.MaxOutput}
+	use.HTTP, use.Args = stream, make([]value.Value, len(j.args))
 	for i, param := range w.task.Type.Params {
-		if use.Args[i], err = bulk.Rename(ctx, param.Type, j.args[i], files.Offer); err != nil {
+		if use.Args[i], err = files.Rename(ctx, param.Type, j.args[i], stream.Offer); err != nil {
 			return nil, nil, err
 		}
 	}
 	result, certificate, err := pool.Run(ctx, use)
-	if err = cmp.Or(files.Err(), err); err != nil {
+	if err = cmp.Or(stream.Err(), err); err != nil {
 		return nil, certificate, err
 	}
-	if result, err = bulk.Rename(ctx, w.task.Type.Result, result, files.Resolve); err != nil {
+	if result, err = files.Rename(ctx, w.task.Type.Result, result, stream.Resolve); err != nil {
 		err = fault.BadResult.Errorf("the task's result: %w", err)
 	}
 	return result, certificate, err
 }
 
 func hasFiles(task contract.Task) bool {
-	return bulk.In(task.Type.Input()) || bulk.In(task.Type.Result)
+	return files.In(task.Type.Input()) || files.In(task.Type.Result)
 }
 
 // settle replaces a killed executor now, so that the next call's start does

@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/value"
 )
@@ -63,16 +63,16 @@ func (p *passage) holdResult(ctx context.Context, t *value.Type, result value.Va
 		return nil
 	}
 	held := map[string]string{} // as in a delivery, what is named twice is copied once
-	result, err := bulk.Rename(ctx, t, result, func(_ value.Kind, at, handle string) (string, error) {
+	result, err := files.Rename(ctx, t, result, func(_ value.Kind, at, handle string) (string, error) {
 		if held[handle] != "" {
 			return held[handle], nil
 		}
 		origin := path.Join("out", jsonPathToFile.Replace(at))
 		if t.Kind == value.File {
-			origin = path.Join("out", filepath.Base(bulk.Handle(handle).Path()))
+			origin = path.Join("out", filepath.Base(files.Handle(handle).Path()))
 		}
 		held[handle] = origin
-		return origin, p.holdTree(ctx, origin, bulk.Handle(handle))
+		return origin, p.holdTree(ctx, origin, files.Handle(handle))
 	})
 	if err != nil || t.Kind == value.File || t.Kind == value.Dir {
 		return err
@@ -111,11 +111,11 @@ func (c *Caller) runGated(ctx context.Context, this *call, cmd *command, input [
 	var lost error
 	if cmd.done.Finished {
 		p.folder.ExitStatus = &cmd.done.Exit
-		lost = p.holdTree(context.WithoutCancel(ctx), "out", bulk.Made(cmd.job.OutDir))
+		lost = p.holdTree(context.WithoutCancel(ctx), "out", files.Made(cmd.job.OutDir))
 	}
 	for _, stream := range streams {
 		if size, _ := stream.Seek(0, io.SeekCurrent); size > 0 {
-			lost = errors.Join(lost, p.holdTree(context.WithoutCancel(ctx), filepath.Base(stream.Name()), bulk.Made(stream.Name())))
+			lost = errors.Join(lost, p.holdTree(context.WithoutCancel(ctx), filepath.Base(stream.Name()), files.Made(stream.Name())))
 		}
 	}
 	r, problem := p.finish(ctx, r, err, lost)
@@ -126,11 +126,11 @@ func (c *Caller) runGated(ctx context.Context, this *call, cmd *command, input [
 }
 
 // holdTree holds each file that h has.
-func (p *passage) holdTree(ctx context.Context, origin string, h bulk.Handle) error {
+func (p *passage) holdTree(ctx context.Context, origin string, h files.Handle) error {
 	filter := p.call.filter
 	filter.Notice = p.call.log.notice
 	var links []string
-	err := filter.Walk(ctx, h, func(e bulk.Entry) error {
+	err := filter.Walk(ctx, h, func(e files.Entry) error {
 		name := path.Join(origin, e.Name)
 		if !e.Mode.IsRegular() {
 			if e.Link != "" {
@@ -146,7 +146,7 @@ func (p *passage) holdTree(ctx context.Context, origin string, h bulk.Handle) er
 		return p.hold(name, from)
 	})
 	if links != nil {
-		p.call.log.notice("left out of the output, links, which no gate passes: %s", bulk.Some(links))
+		p.call.log.notice("left out of the output, links, which no gate passes: %s", files.Some(links))
 	}
 	return err
 }

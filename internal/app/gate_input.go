@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"example.com/cordon/internal/release"
-	"example.com/cordon/internal/vm"
-	"example.com/cordon/internal/vm/disk"
+	"example.com/cordon/internal/sandbox/vm"
+	"example.com/cordon/internal/sandbox/vm/disk"
 )
 
 // addInput gives the screener all that the workload was given, each in a

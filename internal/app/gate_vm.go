@@ -11,19 +11,19 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/release/quarantine"
+	"example.com/cordon/internal/sandbox/vm"
+	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/image"
+	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/text"
-	"example.com/cordon/internal/vm"
-	"example.com/cordon/internal/vm/disk"
-	"example.com/cordon/internal/vm/image"
-	"example.com/cordon/internal/vm/machine"
 )
 
 // What a gate's VM may use.
@@ -113,7 +113,7 @@ func (p *passage) program(ctx context.Context, own, onImage, verb string) (g gat
 
 // examine runs a gate on files, in a fresh VM with no stream, and returns the
 // folder of what it wrote. If the gate fails, the files are held and there is no folder.
-func (p *passage) examine(ctx context.Context, g gateProgram, files []release.File, maxOutput int64) (string, *receipt.Gate, error) {
+func (p *passage) examine(ctx context.Context, g gateProgram, held []release.File, maxOutput int64) (string, *receipt.Gate, error) {
 	plan, err := p.host.plan(ctx, p.hardware(g.compares))
 	if err != nil {
 		return "", nil, err
@@ -126,7 +126,7 @@ func (p *passage) examine(ctx context.Context, g gateProgram, files []release.Fi
 	defer log.close()
 	job := vm.Job{
 		Root: g.root.File, Env: g.root.Config.Env, Command: append([]string{"/in/gate"}, g.args...),
-		Inputs: []disk.Source{{At: "in/gate", Handle: bulk.Made(g.path)}, {At: "in/files", Mountpoint: true}},
+		Inputs: []disk.Source{{At: "in/gate", Handle: files.Made(g.path)}, {At: "in/files", Mountpoint: true}},
 		Disk:   maxOutput + 1<<30, MaxOutput: maxOutput, Scratch: scratch, Stdout: log, Stderr: log, Notice: p.call.log.notice,
 	}
 	if job.OutDir, err = p.call.folder(); err != nil {
@@ -135,8 +135,8 @@ func (p *passage) examine(ctx context.Context, g gateProgram, files []release.Fi
 	if len(p.Patterns) > 0 {
 		job.Inputs = append(job.Inputs, disk.Source{At: "in/patterns", Data: []byte(strings.Join(p.Patterns, "\n") + "\n")})
 	}
-	for _, f := range files {
-		job.Inputs = append(job.Inputs, disk.Source{At: "in/files/" + f.Name, Handle: bulk.Made(p.folder.Path(f.Name))})
+	for _, f := range held {
+		job.Inputs = append(job.Inputs, disk.Source{At: "in/files/" + f.Name, Handle: files.Made(p.folder.Path(f.Name))})
 	}
 	if g.compares {
 		if err := p.addInput(&job); err != nil {

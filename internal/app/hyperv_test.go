@@ -17,10 +17,10 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/hyperv"
+	"example.com/cordon/internal/sandbox/vm/hyperv/hypervtest"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
-	"example.com/cordon/internal/vm/hyperv"
-	"example.com/cordon/internal/vm/hyperv/hypervtest"
 )
 
 // onHyperV returns an App as on Windows, and its log.

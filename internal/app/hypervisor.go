@@ -9,9 +9,9 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/vm/hyperv"
-	"example.com/cordon/internal/vm/machine"
-	"example.com/cordon/internal/vm/qemu"
+	"example.com/cordon/internal/sandbox/vm/hyperv"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/qemu"
 )
 
 // VMOptions are the caller's choices for virtual machines.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"example.com/cordon/internal/digest"
-	"example.com/cordon/internal/vm/image"
+	"example.com/cordon/internal/sandbox/vm/image"
 )
 
 func (a *App) images() *image.Store {

@@ -8,8 +8,8 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/vm/image"
 )
 
 // ExportKit writes to path what a host without apt needs to run VMs, and returns its digest.

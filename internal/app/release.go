@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 )
@@ -69,7 +69,7 @@ func (a *App) OpenFile(ctx context.Context, file string, opts OpenOptions) (stri
 	out := opts.Out
 	if out == "" {
 		const suffix = ".opened"
-		name, err := new(bulk.Namer).Place("", filepath.Base(file)+suffix, func(name string) error {
+		name, err := new(files.Namer).Place("", filepath.Base(file)+suffix, func(name string) error {
 			return os.Mkdir(filepath.Join(filepath.Dir(file), name), 0o777)
 		})
 		if err != nil {
@@ -77,7 +77,7 @@ func (a *App) OpenFile(ctx context.Context, file string, opts OpenOptions) (stri
 		}
 		out = filepath.Join(filepath.Dir(file), name)
 		defer os.Remove(out) // only if it is still empty
-	} else if err := (bulk.Out{Dir: out}).Check(); err != nil {
+	} else if err := (files.Out{Dir: out}).Check(); err != nil {
 		return "", nil, err
 	}
 	host, c := &hypervisor{app: a, opts: opts.VM}, &call{app: a, log: a.log}
@@ -90,7 +90,7 @@ func (a *App) OpenFile(ctx context.Context, file string, opts OpenOptions) (stri
 	p.say = new(logger) // the one file's fate is the result
 	r := &receipt.Receipt{Version: receipt.Version, Time: p.folder.Time, Contract: "open", Function: "open", Outcome: receipt.OK,
 		Steps: []receipt.Step{}, Services: map[string]receipt.Traffic{}}
-	r, err := p.finish(ctx, r, nil, p.holdTree(ctx, filepath.Base(file), bulk.Made(file)))
+	r, err := p.finish(ctx, r, nil, p.holdTree(ctx, filepath.Base(file), files.Made(file)))
 	if err == nil && len(r.Release.Released) == 0 {
 		err = fault.Failed("%s is held: %s", file, p.folder.Files[len(p.folder.Files)-1].Held)
 	}

@@ -9,11 +9,11 @@ import (
 	"os"
 	"time"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/trust"
-	"example.com/cordon/internal/vm"
 	"example.com/cordon/internal/worktree"
 )
 
@@ -117,7 +117,7 @@ func (cmd *command) customize(job *vm.Job) {
 		job.SaveRoot = cmd.root
 	}
 	if cmd.stage != nil {
-		job.Work, job.Dir = bulk.Made(cmd.stage.Dir), ""
+		job.Work, job.Dir = files.Made(cmd.stage.Dir), ""
 	}
 	job.User, job.Dir = cmp.Or(cmd.User, job.User), cmp.Or(cmd.Dir, job.Dir)
 	if !cmd.Gated() {

@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/vm/image"
 	"example.com/cordon/internal/worktree"
 )
 
@@ -62,13 +62,13 @@ func (cmd *command) close() {
 
 // collect keeps the command's changes, its output and its root. One of them
 // failing does not lose the others.
-func (cmd *command) collect(ctx context.Context, c *call, out bulk.Out, succeeded bool) (err error) {
+func (cmd *command) collect(ctx context.Context, c *call, out files.Out, succeeded bool) (err error) {
 	if cmd.stage != nil {
 		err = cmd.saveChanges(ctx, c)
 	}
 	if cmd.job.OutDir != "" {
 		out.Filter.Times = true
-		handle, _ := json.Marshal(bulk.Made(cmd.job.OutDir))
+		handle, _ := json.Marshal(files.Made(cmd.job.OutDir))
 		_, problem := out.Deliver(ctx, dirType, value.Value(handle))
 		err = errors.Join(err, c.rescue(problem, cmd.job.OutDir, "-out", "the files"))
 	}
@@ -117,7 +117,7 @@ func (cmd *command) rescueDeleted(c *call, failure error) error {
 	}
 	kept := filepath.Join(c.app.scratchDir(), "unsaved-"+c.id()+"-deleted")
 	if store.WriteFile(kept, 0o600, []byte(list.String())) == nil {
-		return fmt.Errorf("%w; the files that it deleted (%s) are listed in %s", failure, bulk.Some(cmd.done.Deleted), kept)
+		return fmt.Errorf("%w; the files that it deleted (%s) are listed in %s", failure, files.Some(cmd.done.Deleted), kept)
 	}
 	return fmt.Errorf("%w; it deleted %s", failure, text.List(cmd.done.Deleted))
 }

@@ -24,7 +24,7 @@ type sandbox interface {
 // A job is one use of a task.
 type job struct {
 	args    []value.Value
-	gate    *egress.Gate
+	gate    *egress.Session
 	log     io.Writer
 	call    *call
 	written *atomic.Int64 // bytes of files that the step has made
@@ -62,7 +62,7 @@ type stepRun struct {
 	call        *call
 	written     atomic.Int64
 	plan        *egress.Plan
-	gate        *egress.Gate
+	gate        *egress.Session
 	log         taskLog
 	denials     denials
 	certificate atomic.Pointer[seal.Certificate]

@@ -10,16 +10,16 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/sandbox/vm"
+	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/proxy"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/vm"
-	"example.com/cordon/internal/vm/disk"
-	"example.com/cordon/internal/vm/machine"
-	"example.com/cordon/internal/vm/proxy"
 )
 
 // A vmSandbox runs a step's command, in a fresh VM each time.
@@ -134,7 +134,7 @@ var jsonPathToFile = strings.NewReplacer(".", "/", "[", "/", "]", "")
 // and the arguments in /in/args.json.
 func (s *vmSandbox) addArguments(ctx context.Context, work *vm.Job, j job) error {
 	params := s.Task.Type.Input()
-	args, err := bulk.Rename(ctx, params, value.NewRecord(params.Fields, j.args), func(_ value.Kind, at, handle string) (string, error) {
+	args, err := files.Rename(ctx, params, value.NewRecord(params.Fields, j.args), func(_ value.Kind, at, handle string) (string, error) {
 		source := disk.Source{At: "in/" + jsonPathToFile.Replace(at)}
 		if s.typed != nil {
 			source.At = "in/" + s.typed.names[at]
@@ -142,7 +142,7 @@ func (s *vmSandbox) addArguments(ctx context.Context, work *vm.Job, j job) error
 		if name, isData := strings.CutPrefix(handle, dataPrefix); isData {
 			work.Data = append(work.Data, vm.Mount{At: source.At, File: j.call.disks.data[name].File})
 		} else {
-			source.Handle = bulk.Handle(handle)
+			source.Handle = files.Handle(handle)
 			work.Inputs = append(work.Inputs, source)
 		}
 		return "/" + source.At, nil

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
-	"example.com/cordon/internal/vm"
 )
 
 // result reads what the task left in out, whose links all stay inside it.
@@ -28,7 +28,7 @@ func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error)
 		return nil, err
 	}
 	defer root.Close()
-	names := &bulk.Speller{Tree: root}
+	names := &files.Speller{Tree: root}
 	data := []byte(`"/out"`)
 	if t.Kind != value.Dir {
 		file, err := inOutput(root, names, value.File, "result.json")
@@ -46,13 +46,13 @@ func (s *vmSandbox) result(ctx context.Context, out string) (value.Value, error)
 	}
 	return value.Parser{Bulk: func(kind value.Kind, _, name string) (string, error) {
 		found, err := inOutput(root, names, kind, name)
-		return string(bulk.Made(found)), err
+		return string(files.Made(found)), err
 	}}.Parse(ctx, t, data)
 }
 
 // inOutput finds on the host the file or dir that a guest names under /out. One
 // that had to be renamed here is missing: another never stands in for it.
-func inOutput(out *os.Root, names *bulk.Speller, kind value.Kind, name string) (string, error) {
+func inOutput(out *os.Root, names *files.Speller, kind value.Kind, name string) (string, error) {
 	missing := fmt.Errorf("%.100q is not a %s under /out", name, kind)
 	if !path.IsAbs(name) {
 		name = "/out/" + name
@@ -71,12 +71,12 @@ func inOutput(out *os.Root, names *bulk.Speller, kind value.Kind, name string) (
 // each share. It costs what it left in out or, if that is more, what its result
 // names: through links and nested folders, one file can be named many times.
 func (s *vmSandbox) charge(ctx context.Context, written *atomic.Int64, out string, result value.Value) error {
-	sizes := map[bulk.Handle]int64{}
-	measure := func(h bulk.Handle) (added int64, err error) {
+	sizes := map[files.Handle]int64{}
+	measure := func(h files.Handle) (added int64, err error) {
 		if _, known := sizes[h]; known {
 			return 0, nil
 		}
-		err = bulk.Filter{}.Walk(ctx, h, func(e bulk.Entry) error {
+		err = files.Filter{}.Walk(ctx, h, func(e files.Entry) error {
 			added += e.Size
 			return ctx.Err()
 		})
@@ -84,15 +84,15 @@ func (s *vmSandbox) charge(ctx context.Context, written *atomic.Int64, out strin
 		return added, err
 	}
 	var named int64
-	_, err := bulk.Rename(ctx, s.Task.Type.Result, result, func(_ value.Kind, _, handle string) (string, error) {
-		added, err := measure(bulk.Handle(handle))
+	_, err := files.Rename(ctx, s.Task.Type.Result, result, func(_ value.Kind, _, handle string) (string, error) {
+		added, err := measure(files.Handle(handle))
 		named += added
 		return "", err
 	})
 	if err == nil {
-		_, err = measure(bulk.Made(out))
+		_, err = measure(files.Made(out))
 	}
-	if most := s.Task.Limits.MaxOutput; err == nil && written.Add(max(named, sizes[bulk.Made(out)])) > most {
+	if most := s.Task.Limits.MaxOutput; err == nil && written.Add(max(named, sizes[files.Made(out)])) > most {
 		return fault.Cap.Errorf("its files passed max-output of %s", text.Size(most))
 	}
 	return err

@@ -66,13 +66,13 @@ args.grams = "order.items[].grams"
 // passThrough stands in for the sandbox, which has its own tests.
 var passThrough = Tools{Wasm: func(_ context.Context, source []byte) ([]byte, error) { return source, nil }}
 
-type files = map[string]string
+type tree = map[string]string
 
 // project writes the shipping project, with some files added or replaced.
-func project(t testing.TB, changed files) string {
+func project(t testing.TB, changed tree) string {
 	t.Helper()
 	dir := t.TempDir()
-	all := files{"cordon.toml": shipping, "api.wit": shippingWIT, "bin/task.wasm": emptyModule}
+	all := tree{"cordon.toml": shipping, "api.wit": shippingWIT, "bin/task.wasm": emptyModule}
 	maps.Copy(all, changed)
 	for name, content := range all {
 		path := filepath.Join(dir, name)
@@ -83,8 +83,8 @@ func project(t testing.TB, changed files) string {
 	return dir
 }
 
-func edited(oldNew ...string) files {
-	return files{"cordon.toml": strings.NewReplacer(oldNew...).Replace(shipping)}
+func edited(oldNew ...string) tree {
+	return tree{"cordon.toml": strings.NewReplacer(oldNew...).Replace(shipping)}
 }
 
 func mustBuild(t testing.TB, dir string) *contract.Contract {
@@ -96,7 +96,7 @@ func mustBuild(t testing.TB, dir string) *contract.Contract {
 	return b.Contract()
 }
 
-func specOf(t *testing.T, changed files) (spec contract.Spec) {
+func specOf(t *testing.T, changed tree) (spec contract.Spec) {
 	t.Helper()
 	if err := cbor.Unmarshal(mustBuild(t, project(t, changed)).Encoded(), &spec); err != nil {
 		t.Fatal(err)
@@ -120,7 +120,7 @@ func TestDefaultsAreWrittenOut(t *testing.T) {
 
 func TestSpellingDoesNotReachTheContract(t *testing.T) {
 	want := mustBuild(t, project(t, nil)).Identity()
-	for name, changed := range map[string]files{
+	for name, changed := range map[string]tree{
 		"URL":       edited("https://geo.example.com/v1", "https://GEO.example.com:443/v1/"),
 		"methods":   edited(`["GET", "POST"]`, `["post", "get", "GET"]`),
 		"defaults":  edited(`timeout = "2s"`, "timeout = '2000 ms' # slow\nmemory = '256MiB'\nsignature = 'locate'"),
@@ -143,7 +143,7 @@ func TestEncodingDoesNotReachTheContract(t *testing.T) {
 		"BOM":    unicode.UTF8BOM.NewEncoder().String,
 		"UTF-16": unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String,
 	} {
-		saved := files{}
+		saved := tree{}
 		for file, content := range clean {
 			var err error
 			if saved[file], err = save(strings.ReplaceAll(content, "\n", "\r\n")); err != nil {
@@ -176,7 +176,7 @@ func TestConstants(t *testing.T) {
 func TestFlaws(t *testing.T) {
 	const grams = `"order.items[].grams"`
 	for _, test := range []struct {
-		changed    files
+		changed    tree
 		start, has string
 	}{
 		{edited("[].grams", "[].gram"), `cordon.toml:26: step "cost": `, `(did you mean "grams"?)`},
@@ -208,9 +208,9 @@ func TestFlaws(t *testing.T) {
 		{edited("bin/task.wasm", "bin"), `cordon.toml:9: `, `not a regular file`},
 		{edited("api.wit", "absent.wit"), `cordon.toml:2: `, `cannot read absent.wit`},
 		{edited("shipping", "caf\xe9"), `cordon.toml:1: `, `not UTF-8`},
-		{files{"cordon.toml": ""}, `cordon.toml:1: `, `name is missing`},
-		{files{"bin/task.wasm": "\x7fELF"}, `cordon.toml:9: `, `GOOS=wasip1`},
-		{files{"api.wit": "\ninterfacx"}, `api.wit:2: `, `(did you mean "interface"?)`},
+		{tree{"cordon.toml": ""}, `cordon.toml:1: `, `name is missing`},
+		{tree{"bin/task.wasm": "\x7fELF"}, `cordon.toml:9: `, `GOOS=wasip1`},
+		{tree{"api.wit": "\ninterfacx"}, `api.wit:2: `, `(did you mean "interface"?)`},
 	} {
 		t.Run(test.has, func(t *testing.T) {
 			t.Chdir(project(t, test.changed))
@@ -238,7 +238,7 @@ func BenchmarkBuild(b *testing.B) {
 		for i, from := 1, "zone"; i <= steps; i, from = i+1, fmt.Sprint("s", i) {
 			fmt.Fprintf(&source, "[functions.quote.steps.s%d]\ntask = 'locate'\nargs.postcode = %q\n", i, from)
 		}
-		dir := project(b, files{"cordon.toml": source.String()})
+		dir := project(b, tree{"cordon.toml": source.String()})
 		b.Run(fmt.Sprint(steps), func(b *testing.B) {
 			for b.Loop() {
 				if _, err := flow.Analyze(mustBuild(b, dir)); err != nil {

@@ -12,8 +12,8 @@ import (
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/sandbox/wasm/wire"
 	"example.com/cordon/internal/text"
-	"example.com/cordon/internal/wasm/wire"
 )
 
 const wasmMagic = "\x00asm"

@@ -12,10 +12,10 @@ import (
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/text"
 )
@@ -87,9 +87,9 @@ func (b *builder) files(ctx context.Context, n *node) digest.Digest {
 	var blob bytes.Buffer
 	w := tar.NewWriter(&blob)
 	// A bundle built into the folder must not end up in the next one.
-	filter := bulk.Filter{Exclude: []string{"*.cordon", ".git"}}
+	filter := files.Filter{Exclude: []string{"*.cordon", ".git"}}
 	var size int64
-	err := filter.Walk(ctx, bulk.Given(dir), func(e bulk.Entry) error {
+	err := filter.Walk(ctx, files.Given(dir), func(e files.Entry) error {
 		const block = 512 // of a tar: one for the header, and whole ones for the content
 		if size += block + (e.Size+block-1)/block*block; size > bundle.MaxBlob {
 			return fmt.Errorf("it is larger than the limit of %s: put large files in the image", text.Size(bundle.MaxBlob))
@@ -97,7 +97,7 @@ func (b *builder) files(ctx context.Context, n *node) digest.Digest {
 		return nil
 	})
 	if filter.Notice = b.tools.Notice; err == nil {
-		err = filter.Walk(ctx, bulk.Given(dir), func(e bulk.Entry) error { return addFile(w, e) })
+		err = filter.Walk(ctx, files.Given(dir), func(e files.Entry) error { return addFile(w, e) })
 	}
 	if err == nil {
 		err = w.Close()
@@ -111,7 +111,7 @@ func (b *builder) files(ctx context.Context, n *node) digest.Digest {
 	return d
 }
 
-func addFile(w *tar.Writer, e bulk.Entry) error {
+func addFile(w *tar.Writer, e files.Entry) error {
 	h := &tar.Header{Typeflag: tar.TypeReg, Name: e.Name, Mode: int64(e.Mode.Perm()), Size: e.Size, Linkname: e.Link, ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
 	switch e.Mode.Type() {
 	case fs.ModeDir:

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
@@ -108,11 +108,11 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 }
 
 // withFiles adds each NAME=PATH to the JSON object in input.
-func withFiles(input []byte, files []string, t value.Func) ([]byte, error) {
-	for _, file := range files {
+func withFiles(input []byte, given []string, t value.Func) ([]byte, error) {
+	for _, file := range given {
 		name, path, ok := strings.Cut(file, "=")
 		params := t.Input()
-		if i := params.Index(name); !ok || i < 0 || !bulk.In(params.Fields[i].Type) {
+		if i := params.Index(name); !ok || i < 0 || !files.In(params.Fields[i].Type) {
 			return nil, fault.Invalid("--file %s: write NAME=PATH, for a parameter of type file or dir%s", file, text.Suggest(name, params.Names()))
 		}
 		rest, isObject := bytes.CutPrefix(bytes.TrimSpace(input), []byte("{"))

@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/worktree"
 )
@@ -100,7 +100,7 @@ func sayChanges(format string, s worktree.Summary) {
 	}
 	say(format, s.Run, s.Dir, s)
 	if s.Active != nil {
-		say("Read these with care, as tools on this machine may run them unasked: %s", bulk.Some(s.Active))
+		say("Read these with care, as tools on this machine may run them unasked: %s", files.Some(s.Active))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/text"
 )
 
@@ -30,7 +30,7 @@ func dataCommand() *cobra.Command {
 }
 
 func dataPackCommand() *cobra.Command {
-	var filter bulk.Filter
+	var filter files.Filter
 	cmd := &cobra.Command{
 		Use:   "pack NAME PATH",
 		Short: "Store a folder or file as a read-only data disk, and print its digest",

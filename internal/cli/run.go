@@ -16,9 +16,9 @@ import (
 	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/terminal"
 	"example.com/cordon/internal/text"
-	"example.com/cordon/internal/vm"
 )
 
 // The exit codes that run keeps for itself.

@@ -27,7 +27,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/crypto/ssh"
 
-	"example.com/cordon/internal/vm/vmtest"
+	"example.com/cordon/internal/sandbox/vm/vmtest"
 )
 
 func TestFullNetwork(t *testing.T) { runScripts(t, "testdata/full/network") }

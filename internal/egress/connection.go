@@ -11,7 +11,7 @@ import (
 // Judge reports a guest's connection that carried no request, if it was to
 // somewhere that the step may not call, and returns whether it did. The caller
 // would not otherwise hear of it. Judge does no I/O, and admits nothing.
-func (g *Gate) Judge(scheme, authority, serverName string) (denied bool) {
+func (g *Session) Judge(scheme, authority, serverName string) (denied bool) {
 	req := &http.Request{URL: &url.URL{Host: authority}, TLS: &tls.ConnectionState{ServerName: serverName}}
 	d := Denial{Request: describe("connection to", scheme, authority, "")}
 	switch origin, err := policy.ParseOrigin(scheme, authority); {
@@ -30,6 +30,6 @@ func (g *Gate) Judge(scheme, authority, serverName string) (denied bool) {
 
 // NoteUnserved adds to Failures that the host, standing in for origin, could not
 // serve a guest's connection. The cause must be in the host's own words.
-func (g *Gate) NoteUnserved(origin policy.Service, cause string) {
+func (g *Session) NoteUnserved(origin policy.Service, cause string) {
 	g.noteFailure(origin.String() + ": " + cause + ", allow tcp://" + hostPort(origin.Host(), origin.Port()) + " instead")
 }

@@ -7,7 +7,7 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// ErrDenied matches the error of every request that a gate refused.
+// ErrDenied matches the error of every request that a session refused.
 var ErrDenied = errors.New("egress denied")
 
 // A Reason says why a request was refused, in the host's words. It is also the

@@ -29,8 +29,8 @@ func hostPort(host string, port uint16) string {
 }
 
 // dial connects to a destination that the plan admitted.
-func (g *Gate) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
-	// Derived from the gate's context, so that Close stops it before returning.
+func (g *Session) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
+	// Derived from the session's context, so that Close stops it before returning.
 	dialCtx, cancel := context.WithTimeout(g.ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
@@ -58,7 +58,7 @@ func (g *Gate) dial(ctx context.Context, host string, port uint16, routed bool) 
 	return conn, nil
 }
 
-func (g *Gate) startDial() error {
+func (g *Session) startDial() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {
@@ -71,14 +71,14 @@ func (g *Gate) startDial() error {
 	return nil
 }
 
-func (g *Gate) endDial() {
+func (g *Session) endDial() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.dialling--
 }
 
 // connect tries the very addresses of a, in order. It is the only caller of the Dialer.
-func (g *Gate) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
+func (g *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
 	if a.err != nil {
 		return nil, a.err
 	}
@@ -105,10 +105,10 @@ func (g *Gate) connect(ctx context.Context, a answer, port uint16) (net.Conn, er
 // A socket is a connection that Close can cut, beneath any TLS.
 type socket struct {
 	net.Conn
-	gate *Gate
+	session *Session
 }
 
-func (g *Gate) track(conn net.Conn) (net.Conn, error) {
+func (g *Session) track(conn net.Conn) (net.Conn, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.ctx.Err() != nil {
@@ -120,15 +120,15 @@ func (g *Gate) track(conn net.Conn) (net.Conn, error) {
 	return s, nil
 }
 
-// Close leaves the socket to Gate.Close once that has begun, since an ordinary
+// Close leaves the socket to Session.Close once that has begun, since an ordinary
 // close here would let queued bytes go out after it.
 func (s *socket) Close() error {
-	s.gate.mu.Lock()
-	defer s.gate.mu.Unlock()
-	if s.gate.ctx.Err() != nil {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	if s.session.ctx.Err() != nil {
 		return nil
 	}
-	delete(s.gate.sockets, s)
+	delete(s.session.sockets, s)
 	return s.Conn.Close()
 }
 

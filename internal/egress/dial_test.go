@@ -49,7 +49,7 @@ func (w *world) pipe(h func(net.Conn)) {
 	})
 }
 
-// A leaky connection goes on working after Close, so only the gate can stop its bytes.
+// A leaky connection goes on working after Close, so only the session can stop its bytes.
 type leaky struct {
 	net.Conn
 	reading         func() // runs in each Read
@@ -66,7 +66,7 @@ func (w *world) leak() *leaky {
 	return c
 }
 
-func (w *world) tunnel() (*egress.Gate, net.Conn) {
+func (w *world) tunnel() (*egress.Session, net.Conn) {
 	g := w.open("tcp://db.test:1")
 	c, err := g.DialTCP(w.t.Context(), "db.test", 1)
 	must(w.t, err)
@@ -124,7 +124,7 @@ func TestAClosedTunnelFreesItsShare(t *testing.T) {
 
 func TestNoDialOutlivesClose(t *testing.T) {
 	w, c := newWorld(t), &leaky{}
-	var g *egress.Gate
+	var g *egress.Session
 	w.cfg.Dialer = dialer(func(context.Context) (net.Conn, error) { g.Close(); return c, nil })
 	g = w.open("tcp://*.db.test:1")
 	_, err := g.DialTCP(t.Context(), "during.db.test", 1)
@@ -144,7 +144,7 @@ func TestNothingIsReadOnceCloseHasBegun(t *testing.T) {
 		equal(t, "read", fmt.Sprint(n, err), fmt.Sprint(0, egress.ErrClosed))
 		equal(t, "received", g.Close().Services["tcp://db.test:1"].Received, 0)
 		synctest.Wait()
-		equal(t, "closes, which are the gate's alone", raw.closes.Load(), 1)
+		equal(t, "closes, which are the session's alone", raw.closes.Load(), 1)
 	})
 }
 

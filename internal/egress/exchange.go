@@ -26,22 +26,22 @@ var (
 
 // An exchange is one admitted request or tunnel, holding its share of the budget.
 type exchange struct {
-	gate    *Gate
+	session *Session
 	service string
 	request string          // for a Denial
 	ctx     context.Context // done once the exchange ends; its cause is the task's error
 	end     func(cause error)
 }
 
-// begin acts on a verdict. The exchange ends with the gate, with ctx, or by end.
-func (g *Gate) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
+// begin acts on a verdict. The exchange ends with the session, with ctx, or by end.
+func (g *Session) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
 	if v.reason != "" {
 		return nil, g.deny(Denial{Reason: v.reason, Request: request, Allow: v.allow})
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	x := &exchange{gate: g, service: v.rule.Service.String(), request: request}
+	x := &exchange{session: g, service: v.rule.Service.String(), request: request}
 	if err := g.reserve(x.service, head, body); err != nil {
 		return nil, x.report(err)
 	}
@@ -71,9 +71,9 @@ func (x *exchange) fail(err error) error {
 // report tells the caller about err, and returns what the task may know of it.
 func (x *exchange) report(err error) error {
 	if reason, ok := errors.AsType[Reason](err); ok {
-		return x.gate.deny(Denial{Reason: reason, Request: x.request})
+		return x.session.deny(Denial{Reason: reason, Request: x.request})
 	}
-	if x.gate.ctx.Err() != nil {
+	if x.session.ctx.Err() != nil {
 		return ErrClosed
 	}
 	told, detail := errFailed, "the connection broke, or the answer was not of the expected protocol"
@@ -84,16 +84,16 @@ func (x *exchange) report(err error) error {
 	} else if e, ok := errors.AsType[*net.OpError](err); ok {
 		detail = e.Error()
 	}
-	x.gate.noteFailure(text.Escape(fmt.Sprintf("%s: %.400s", x.service, detail)))
+	x.session.noteFailure(text.Escape(fmt.Sprintf("%s: %.400s", x.service, detail)))
 	return told
 }
 
-func (g *Gate) noteFailure(line string) { g.remember(&g.failures, line) }
+func (g *Session) noteFailure(line string) { g.remember(&g.failures, line) }
 
 // note tells the caller that the request will not arrive as the task meant it.
-func (x *exchange) note(change string) { x.gate.remember(&x.gate.changes, x.service+": "+change) }
+func (x *exchange) note(change string) { x.session.remember(&x.session.changes, x.service+": "+change) }
 
-func (g *Gate) remember(lines *[]string, line string) {
+func (g *Session) remember(lines *[]string, line string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(*lines) < maxFailures && !slices.Contains(*lines, line) {
@@ -104,7 +104,7 @@ func (g *Gate) remember(lines *[]string, line string) {
 // Failures says why admitted requests failed, or did not arrive as they were
 // meant: the first few distinct causes of each, safe to display. They are for
 // the caller, not for the task or a receipt.
-func (g *Gate) Failures() []string {
+func (g *Session) Failures() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return slices.Concat(g.failures, g.changes)
@@ -112,7 +112,7 @@ func (g *Gate) Failures() []string {
 
 // spend charges t to the budget, and ends x if it does not fit.
 func (x *exchange) spend(t Traffic) error {
-	if err := x.gate.spend(x.service, t); err != nil {
+	if err := x.session.spend(x.service, t); err != nil {
 		return x.fail(err)
 	}
 	return nil

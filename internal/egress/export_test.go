@@ -1,4 +1,4 @@
 package egress
 
 // Dial is what a transport calls, which it may do after its request has gone.
-var Dial = (*Gate).dial
+var Dial = (*Session).dial

@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	// hopByHop headers describe one connection, and the gate makes its own.
+	// hopByHop headers describe one connection, and the session makes its own.
 	hopByHop = []string{"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade", "http2-settings", "alt-svc"}
 
 	// framing headers are written by the transport, from what was checked.
@@ -130,7 +130,7 @@ func (x *exchange) requestHeader(req *http.Request) http.Header {
 }
 
 // isWebSocket reports whether h asks for or grants the one upgrade that passes.
-// Others, such as h2c, would carry further requests past the gate unchecked.
+// Others, such as h2c, would carry further requests past the session unchecked.
 func isWebSocket(h http.Header) bool {
 	return httpguts.HeaderValuesContainsToken(h["Connection"], "upgrade") && strings.EqualFold(h.Get("Upgrade"), "websocket")
 }

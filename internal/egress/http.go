@@ -15,7 +15,7 @@ import (
 	"example.com/cordon/internal/policy"
 )
 
-// A pool names one of a gate's transports. Routes have their own, so that no
+// A pool names one of a session's transports. Routes have their own, so that no
 // service gets a route's connection.
 type pool struct{ routed, h2c bool }
 
@@ -27,7 +27,7 @@ func poolFor(req *http.Request, v verdict) pool {
 	return pool{routed: v.to.routed, h2c: needsHTTP2 && v.to.at.Scheme() == policy.HTTP}
 }
 
-func (g *Gate) newTransport(p pool) *http.Transport {
+func (g *Session) newTransport(p pool) *http.Transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(!p.h2c)
 	protocols.SetHTTP2(true)
@@ -65,7 +65,7 @@ func (g *Gate) newTransport(p pool) *http.Transport {
 //
 // A proxy that ends the task's TLS passes the server's request with URL.Scheme
 // and URL.Host set to where the task connected. Host and TLS.ServerName must agree.
-func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
+func (g *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 	closeBody := func() error { return nil }
 	if hasBody(req) {
 		closeBody = sync.OnceValue(req.Body.Close)

@@ -2,9 +2,9 @@
 // picks the address.
 //
 // A [Network] holds the caller's settings. A [Plan] adds what one step may
-// call, and is made before any step runs. A [Gate] carries that step's traffic.
+// call, and is made before any step runs. A [Session] carries that step's traffic.
 //
-// Errors from a Gate are for the task, and say nothing of the caller's routes,
+// Errors from a Session are for the task, and say nothing of the caller's routes,
 // proxy, addresses or secrets. All other text is for the caller.
 package egress
 

@@ -39,7 +39,7 @@ func TestBadConfig(t *testing.T) {
 		"percent-encoded":        {Proxy: "http://u:1#hunter2@a.test"},
 		"the port":               {Proxy: "http://u:hunter2@a.test:0"},
 		"open missing.pem":       {CAFiles: []string{"missing.pem"}},
-		"no certificate":         {CAFiles: []string{"gate.go"}},
+		"no certificate":         {CAFiles: []string{"session.go"}},
 	} {
 		cfg.LookupEnv = newWorld(t).cfg.LookupEnv
 		_, err := egress.New(cfg)

@@ -21,7 +21,7 @@ type Rule struct {
 }
 
 // A Plan is what one step may call, with its fixed names resolved. It does not
-// change, so any number of gates can be opened from it.
+// change, so any number of sessions can be opened from it.
 type Plan struct {
 	network  *Network
 	rules    []Rule

@@ -42,7 +42,7 @@ func parseProxy(raw string) (*proxy, error) {
 	return p, nil
 }
 
-func (g *Gate) dialProxy(ctx context.Context, target string) (net.Conn, error) {
+func (g *Session) dialProxy(ctx context.Context, target string) (net.Conn, error) {
 	p := g.plan.network.proxy
 	raw, err := g.connect(ctx, g.plan.callers[p.at.Host()], p.at.Port())
 	if err != nil {

@@ -161,7 +161,7 @@ func headSize(req *http.Request) int64 {
 func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
 	h := head{path: v.to.path, query: req.URL.RawQuery, header: x.requestHeader(req)}
 	if v.to.routed || v.origin.Scheme() == policy.HTTPS {
-		x.gate.swapSecrets(&h, v.origin)
+		x.session.swapSecrets(&h, v.origin)
 	}
 	x.noteUnswapped(h)
 	if pathOf(req.URL) == wholeServer {

@@ -94,7 +94,7 @@ func newPlaceholders(grants []grant) map[string]string {
 
 // Env returns NAME=placeholder, sorted, for each secret granted to a host that
 // the step may call.
-func (g *Gate) Env() []string {
+func (g *Session) Env() []string {
 	var env []string
 	for name, placeholder := range g.placeholders {
 		env = append(env, name+"="+placeholder)
@@ -104,7 +104,7 @@ func (g *Gate) Env() []string {
 }
 
 // swapSecrets puts the secrets granted to origin in place of their placeholders.
-func (g *Gate) swapSecrets(h *head, origin policy.Service) {
+func (g *Session) swapSecrets(h *head, origin policy.Service) {
 	var plain, inQuery, inPath []string
 	for _, gr := range g.plan.grants {
 		if gr.host.CoversHost(origin) {
@@ -161,7 +161,7 @@ func (x *exchange) noteUnswapped(h head) {
 // notePlaceholders tells the caller of each placeholder in what is sent. The
 // service will answer only that the key is wrong.
 func (x *exchange) notePlaceholders(sent []byte, part, remedy string) {
-	for name, placeholder := range x.gate.placeholders {
+	for name, placeholder := range x.session.placeholders {
 		if bytes.Contains(sent, []byte(placeholder)) {
 			x.note("the placeholder of the secret " + name + " left in a request's " + part + ", not its value; " + remedy)
 		}

@@ -17,7 +17,7 @@ import (
 	"example.com/cordon/internal/fault"
 )
 
-func placeholder(g *egress.Gate) string { return strings.TrimPrefix(g.Env()[0], "KEY=") }
+func placeholder(g *egress.Session) string { return strings.TrimPrefix(g.Env()[0], "KEY=") }
 
 func TestSecretsGoOnlyToTheirHost(t *testing.T) {
 	w := newWorld(t)

@@ -20,7 +20,7 @@ func pathOf(u *url.URL) string {
 }
 
 // validTarget reports whether a server will find the same path and query in
-// req's request line as the gate does.
+// req's request line as the session does.
 func validTarget(req *http.Request) bool {
 	u, path := req.URL, pathOf(req.URL)
 	return u.Opaque == "" && u.User == nil &&

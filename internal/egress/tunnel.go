@@ -13,7 +13,7 @@ import (
 
 // Tunnels reports whether host and port are a tcp service of the step, so that
 // a guest's connection to them is for DialTCP and not for RoundTrip.
-func (g *Gate) Tunnels(host string, port uint16) bool {
+func (g *Session) Tunnels(host string, port uint16) bool {
 	origin, err := policy.ParseOrigin(policy.TCP, hostPort(host, port))
 	return err == nil && slices.ContainsFunc(g.plan.rules, func(r Rule) bool { return r.Service.Serves(origin) })
 }
@@ -21,7 +21,7 @@ func (g *Gate) Tunnels(host string, port uint16) bool {
 // DialTCP opens a tunnel to a tcp service. It counts as one request, and ctx
 // bounds only the dialling. The connection has a CloseWrite method, and does
 // not tell its addresses.
-func (g *Gate) DialTCP(ctx context.Context, host string, port uint16) (net.Conn, error) {
+func (g *Session) DialTCP(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	authority := hostPort(host, port)
 	v := verdict{reason: Malformed}
 	if origin, err := policy.ParseOrigin(policy.TCP, authority); err == nil {

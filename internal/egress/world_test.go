@@ -150,9 +150,9 @@ func (w *world) prepare(rules []egress.Rule) (*egress.Plan, error) {
 	return n.Prepare(w.t.Context(), rules)
 }
 
-func (w *world) open(services ...string) *egress.Gate { return w.openRules(w.rules(services...)) }
+func (w *world) open(services ...string) *egress.Session { return w.openRules(w.rules(services...)) }
 
-func (w *world) openRules(rules []egress.Rule) *egress.Gate {
+func (w *world) openRules(rules []egress.Rule) *egress.Session {
 	p, err := w.prepare(rules)
 	must(w.t, err)
 	g := p.Open(w.limits, func(d egress.Denial) {
@@ -177,7 +177,7 @@ func (w *world) get(url string, header ...string) *http.Request {
 	return w.request("GET", url, nil, header...)
 }
 
-func fetch(g *egress.Gate, req *http.Request) (string, error) {
+func fetch(g *egress.Session, req *http.Request) (string, error) {
 	resp, err := g.RoundTrip(req)
 	if err != nil {
 		return "", err
@@ -188,7 +188,7 @@ func fetch(g *egress.Gate, req *http.Request) (string, error) {
 }
 
 // passes returns req as the server got it.
-func (w *world) passes(g *egress.Gate, req *http.Request) *http.Request {
+func (w *world) passes(g *egress.Session, req *http.Request) *http.Request {
 	w.t.Helper()
 	if body, err := fetch(g, req); err != nil || body != "hello" {
 		w.t.Fatalf("%s: got %q, %v (%q)", req.URL, body, err, g.Failures())
@@ -198,7 +198,7 @@ func (w *world) passes(g *egress.Gate, req *http.Request) *http.Request {
 }
 
 // denied checks that the task and the caller were both told, the caller once.
-func (w *world) denied(g *egress.Gate, req *http.Request, want egress.Reason) egress.Denial {
+func (w *world) denied(g *egress.Session, req *http.Request, want egress.Reason) egress.Denial {
 	w.t.Helper()
 	before := len(snapshot(w, &w.denials))
 	_, err := fetch(g, req)

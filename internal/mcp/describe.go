@@ -7,8 +7,8 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/policy"
 )
 
@@ -53,7 +53,7 @@ func (t *tool) definition(name string) *sdk.Tool {
 		Description:  t.description(),
 		InputSchema:  input.schema(f.Input),
 		OutputSchema: object(schema{"result": output.schema(f.Type.Result)}, "result"),
-		Annotations:  &sdk.ToolAnnotations{OpenWorldHint: &open, DestructiveHint: &open, ReadOnlyHint: !open && !bulk.In(f.Type.Result)},
+		Annotations:  &sdk.ToolAnnotations{OpenWorldHint: &open, DestructiveHint: &open, ReadOnlyHint: !open && !files.In(f.Type.Result)},
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"example.com/cordon/internal/policy"
 )
 
-// A recording is a real machine, as "go test ./internal/vm/qemu -record" kept it.
+// A recording is a real machine, as "go test ./internal/sandbox/vm/qemu -record" kept it.
 type recording struct {
 	Plan  QEMUPlan
 	Found QEMUEvidence

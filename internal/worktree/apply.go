@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/store"
 )
 
@@ -78,7 +78,7 @@ func (s *Store) apply(ctx context.Context, c *Changes) error {
 
 // prepare does all that needs space, and changes nothing of the user's.
 func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journal, error) {
-	moves, err := plan(root, &bulk.Speller{Tree: root}, c.Changes)
+	moves, err := plan(root, &files.Speller{Tree: root}, c.Changes)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journa
 
 // plan checks the changes against the folder, and orders the moves: old files
 // out, emptied folders that are in the way out, then new folders and files in.
-func plan(root *os.Root, names *bulk.Speller, changes []change) ([]move, error) {
+func plan(root *os.Root, names *files.Speller, changes []change) ([]move, error) {
 	var out, emptied, in []move
 	var stale []string
 	leaving, made := map[string]bool{}, map[string]bool{}
@@ -169,7 +169,7 @@ func plan(root *os.Root, names *bulk.Speller, changes []change) ([]move, error) 
 
 var errChanged = errors.New("changed here since the run began")
 
-func errStale(names ...string) error { return fault.Refused("%s %w", bulk.Some(names), errChanged) }
+func errStale(names ...string) error { return fault.Refused("%s %w", files.Some(names), errChanged) }
 
 // missingFolders lists the folders above name that will have to be made,
 // outermost first. It refuses a path through a link or file that is not leaving.

@@ -19,8 +19,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/value"
 )
 
@@ -39,7 +39,7 @@ type Stage struct {
 // Copy stages in the folder into what a guest may see of dir: all that is not
 // ignored or stopped by filter, and for each repository a new .git that has its
 // history and nothing else. The result needs no more filtering.
-func Copy(ctx context.Context, dir string, filter bulk.Filter, into string) (*Stage, error) {
+func Copy(ctx context.Context, dir string, filter files.Filter, into string) (*Stage, error) {
 	if err := filter.Check(); err != nil {
 		return nil, err
 	}
@@ -47,7 +47,7 @@ func Copy(ctx context.Context, dir string, filter bulk.Filter, into string) (*St
 	if err != nil {
 		return nil, err
 	}
-	source := bulk.Handle(handle).Path()
+	source := files.Handle(handle).Path()
 	if isGitDir(source) || underGit(filepath.ToSlash(source)) {
 		return nil, fault.Invalid("%s is git's own folder: give a work tree instead", dir)
 	}
@@ -76,7 +76,7 @@ func orSilence(notice func(string, ...any)) func(string, ...any) {
 
 type copier struct {
 	*Stage
-	filter bulk.Filter
+	filter files.Filter
 	notice func(string, ...any)
 	self   fs.FileInfo // of Dir, which may lie in the source
 	user   *user
@@ -106,7 +106,7 @@ func (c *copier) run(ctx context.Context) (err error) {
 	if err := c.enter(".", above); err != nil {
 		return err
 	}
-	if err := c.filter.Walk(ctx, bulk.Given(c.source), c.visit); err != nil {
+	if err := c.filter.Walk(ctx, files.Given(c.source), c.visit); err != nil {
 		return err
 	}
 	for _, name := range c.tops {
@@ -167,7 +167,7 @@ func (c *copier) enter(name string, s scope) error {
 	return err
 }
 
-func (c *copier) visit(e bulk.Entry) error {
+func (c *copier) visit(e files.Entry) error {
 	parent, base := c.folders[path.Dir(e.Name)], path.Base(e.Name)
 	if base == ".git" && parent != nil && parent.repo != nil {
 		c.tops = append(c.tops, path.Dir(e.Name))
@@ -195,7 +195,7 @@ func (c *copier) visit(e bulk.Entry) error {
 	}
 }
 
-func (c *copier) wanted(e bulk.Entry, parent *scope) bool {
+func (c *copier) wanted(e files.Entry, parent *scope) bool {
 	base := path.Base(e.Name)
 	if !writable(e.Name) || parent.ignores(base, e.Mode.IsDir()) && !c.included(e) {
 		return false
@@ -213,7 +213,7 @@ func (c *copier) wanted(e bulk.Entry, parent *scope) bool {
 }
 
 // included reports whether --include names e, a folder above it, or a path in it.
-func (c *Stage) included(e bulk.Entry) bool {
+func (c *Stage) included(e files.Entry) bool {
 	return slices.ContainsFunc(c.include, func(pattern string) bool {
 		typed, _ := filepath.Abs(pattern)
 		within, _ := filepath.Rel(c.source, typed)
@@ -226,7 +226,7 @@ func (c *Stage) included(e bulk.Entry) bool {
 	})
 }
 
-func skip(e bulk.Entry) error {
+func skip(e files.Entry) error {
 	if e.Mode.IsDir() {
 		return fs.SkipDir
 	}
@@ -234,7 +234,7 @@ func skip(e bulk.Entry) error {
 }
 
 // copyFile copies e, of a walk of the folder source, to the same place in the folder into.
-func copyFile(e bulk.Entry, source, into string) error {
+func copyFile(e files.Entry, source, into string) error {
 	from, err := e.Open()
 	if err != nil {
 		return fmt.Errorf("%s: %w", filepath.Join(source, e.Name), err)

@@ -15,7 +15,7 @@ import (
 
 	gogit "github.com/go-git/go-git/v5/plumbing/format/index"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 )
 
 func TestIgnoresWhatGitDoes(t *testing.T) {
@@ -32,7 +32,7 @@ func TestIgnoresWhatGitDoes(t *testing.T) {
 	listed := w.sh(w.dir, "git init -q; echo local >.git/info/exclude; git add -f tracked.log build/tracked; git ls-files -zco --exclude-standard")
 	want := strings.Split(strings.TrimSuffix(listed, "\x00"), "\x00")
 	slices.Sort(want)
-	if got := slices.Sorted(maps.Keys(w.copy(w.dir, bulk.Filter{}).files)); !slices.Equal(got, want) {
+	if got := slices.Sorted(maps.Keys(w.copy(w.dir, files.Filter{}).files)); !slices.Equal(got, want) {
 		t.Fatalf("got  %q\nwant %q", got, want)
 	}
 }
@@ -45,7 +45,7 @@ func TestGitWorksInTheCopy(t *testing.T) {
 		for key in branch.b.remote submodule.m.url submodule.active remote.origin.fetch http.extraHeader; do git config $key https://TOKEN@example.com/r; done
 		git config branch.b.merge refs/heads/b; git config remote.https://TOKEN@example.com/r.promisor true
 		echo TOKEN | tee .git/hooks/pre-commit .git/FETCH_HEAD >>.git/logs/HEAD`)
-	stage := w.copy(w.dir, bulk.Filter{Exclude: []string{"data"}})
+	stage := w.copy(w.dir, files.Filter{Exclude: []string{"data"}})
 	wantTree(t, stage.Dir, tree{"a": "1\n2\n", "run": "#!x", "link": "->a"})
 	w.wantNotice("readable in its git history (--exclude .git leaves that out): data/big, out and test.pem")
 	w.wantNotice("hooks do not run; remotes have no address; the stash is empty")
@@ -55,7 +55,7 @@ func TestGitWorksInTheCopy(t *testing.T) {
 	if exists(filepath.Join(w.dir, "ran")) {
 		t.Error("the folder's config was obeyed")
 	}
-	if exists(filepath.Join(w.copy(w.dir, bulk.Filter{Exclude: []string{".git"}}).Dir, ".git")) {
+	if exists(filepath.Join(w.copy(w.dir, files.Filter{Exclude: []string{".git"}}).Dir, ".git")) {
 		t.Error("--exclude .git left a repository")
 	}
 }
@@ -96,7 +96,7 @@ func TestKindsOfRepository(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, nil)
 			w.sh(w.dir, start+c.setup)
-			w.wantOutput(w.copy(filepath.Join(w.dir, c.dir), bulk.Filter{}).Dir, "HOME=/nowhere GIT_CONFIG_GLOBAL=/dev/null; git fsck --no-dangling; git status -s; git log --format=%s; "+c.look, c.want)
+			w.wantOutput(w.copy(filepath.Join(w.dir, c.dir), files.Filter{}).Dir, "HOME=/nowhere GIT_CONFIG_GLOBAL=/dev/null; git fsck --no-dangling; git status -s; git log --format=%s; "+c.look, c.want)
 		})
 	}
 }
@@ -112,7 +112,7 @@ func TestDifferencesAreNamed(t *testing.T) {
 	} {
 		w := newWorld(t, tree{"a": "1"})
 		w.sh(w.dir, "git init -q; "+setup)
-		w.copy(w.dir, bulk.Filter{})
+		w.copy(w.dir, files.Filter{})
 		if w.wantNotice(want); want == "" && w.notices.Len() > 0 {
 			t.Errorf("a plain repository has the notice %s", &w.notices)
 		}
@@ -120,7 +120,7 @@ func TestDifferencesAreNamed(t *testing.T) {
 }
 
 func TestAFileThatCannotBeReadIsNamed(t *testing.T) {
-	e := bulk.Entry{Name: "deep/data", Open: func() (*os.File, error) { return nil, os.ErrPermission }}
+	e := files.Entry{Name: "deep/data", Open: func() (*os.File, error) { return nil, os.ErrPermission }}
 	wantError(t, copyFile(e, "/project", t.TempDir()), "/project/deep/data: permission denied")
 }
 
@@ -146,29 +146,29 @@ func FuzzIndex(f *testing.F) {
 func TestEmptyRepository(t *testing.T) {
 	w := newWorld(t, tree{"a": "1"})
 	w.sh(w.dir, "git init -q")
-	w.wantOutput(w.copy(w.dir, bulk.Filter{}).Dir, "git status -s; git add a; git commit -qm first; git log --format=%s", "?? a\nfirst\n")
+	w.wantOutput(w.copy(w.dir, files.Filter{}).Dir, "git status -s; git add a; git commit -qm first; git log --format=%s", "?? a\nfirst\n")
 }
 
 func TestIgnoredSubfolderStandsAlone(t *testing.T) {
 	w := newWorld(t, tree{".gitignore": "*\n", "project/a": "1"})
 	w.sh(w.dir, "git init -q")
-	w.wantOutput(w.copy(filepath.Join(w.dir, "project"), bulk.Filter{}).Dir, "ls -A", "a\n")
+	w.wantOutput(w.copy(filepath.Join(w.dir, "project"), files.Filter{}).Dir, "ls -A", "a\n")
 }
 
 func TestNoRepositoryAndNoGit(t *testing.T) {
 	w := newWorld(t, tree{".gitignore": ".env\nout\n", ".env": "s", "a": "1", "out/x": "x", "out/y": "y"})
 	t.Setenv("PATH", "")
-	stage := w.copy(w.dir, bulk.Filter{})
+	stage := w.copy(w.dir, files.Filter{})
 	wantTree(t, stage.Dir, tree{".gitignore": ".env\nout\n", "a": "1"})
 	if exists(filepath.Join(stage.Dir, ".git")) {
 		t.Error("the copy is a repository")
 	}
-	wantTree(t, w.copy(w.dir, bulk.Filter{Include: []string{".env", "out/x"}}).Dir, tree{".gitignore": ".env\nout\n", ".env": "s", "a": "1", "out/x": "x"})
+	wantTree(t, w.copy(w.dir, files.Filter{Include: []string{".env", "out/x"}}).Dir, tree{".gitignore": ".env\nout\n", ".env": "s", "a": "1", "out/x": "x"})
 
-	stage, err := Copy(t.Context(), w.dir, bulk.Filter{}, filepath.Join(w.dir, "stage"))
+	stage, err := Copy(t.Context(), w.dir, files.Filter{}, filepath.Join(w.dir, "stage"))
 	check(t, err)
 	wantTree(t, stage.Dir, tree{".gitignore": ".env\nout\n", "a": "1"})
-	_, err = Copy(t.Context(), filepath.Join(w.dir, "a"), bulk.Filter{}, t.TempDir())
+	_, err = Copy(t.Context(), filepath.Join(w.dir, "a"), files.Filter{}, t.TempDir())
 	wantError(t, err, "is not a folder")
 }
 
@@ -192,7 +192,7 @@ func TestAnIndexCannotMultiplyItsNames(t *testing.T) {
 
 func TestFoldersShareTheRulesAbove(t *testing.T) {
 	w := newWorld(t, tree{".gitignore": "x\n", "d/.gitignore": "y\n"})
-	stage := w.copy(w.dir, bulk.Filter{})
+	stage := w.copy(w.dir, files.Filter{})
 	if top, below := stage.folders["."].rules, stage.folders["d"].rules; &top[1][0] != &below[1][0] {
 		t.Error("each folder copies them, so memory grows as rules times folders")
 	}

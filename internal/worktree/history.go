@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 )
 
 // repository gives the copy of the folder name a .git.
@@ -31,7 +31,7 @@ func (c *copier) repository(ctx context.Context, name string) error {
 		}
 	}
 	if hidden != nil {
-		c.notice("left out of %s, but readable in its git history (--exclude .git leaves that out): %s", from, bulk.Some(hidden))
+		c.notice("left out of %s, but readable in its git history (--exclude .git leaves that out): %s", from, files.Some(hidden))
 	}
 	files, err := r.state(c.user.excludes)
 	if err != nil {
@@ -115,7 +115,7 @@ func sharedRef(name string) bool {
 }
 
 func (r *repository) copyHistory(ctx context.Context, git string) error {
-	return bulk.Filter{}.Walk(ctx, bulk.Made(r.common), func(e bulk.Entry) error {
+	return files.Filter{}.Walk(ctx, files.Made(r.common), func(e files.Entry) error {
 		object := strings.HasPrefix(e.Name+"/", "objects/") && e.Name != "objects/info"
 		switch {
 		case !object && !sharedRef(e.Name) && e.Name != "refs" && e.Name != "shallow":

@@ -9,8 +9,8 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/filename"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/store"
 )
 
@@ -40,7 +40,7 @@ func writable(name string) bool {
 }
 
 func linkAllowed(name, target string) bool {
-	return bulk.LinkStaysInside(name, target) && !underGit(target)
+	return files.LinkStaysInside(name, target) && !underGit(target)
 }
 
 // atOrAbove reports whether name, or a folder on the way to it, passes test.

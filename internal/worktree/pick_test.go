@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 )
 
 // play acts out events such as "+a1": + begins a run, = ends it with a change,
@@ -23,7 +23,7 @@ func (w *world) play(events string) {
 		var err error
 		switch id := event[1:]; event[0] {
 		case '+':
-			stages[id] = w.copy(filepath.Join(w.dir, map[byte]string{'a': "a", 'b': "b", 's': "a/sub"}[id[0]]), bulk.Filter{})
+			stages[id] = w.copy(filepath.Join(w.dir, map[byte]string{'a': "a", 'b': "b", 's': "a/sub"}[id[0]]), files.Filter{})
 			live[id], err = w.store.Begin(id, stages[id])
 			w.Cleanup(func() { live[id].Close() })
 		case '=', '0':

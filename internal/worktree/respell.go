@@ -6,8 +6,8 @@ import (
 	"path"
 	"strings"
 
-	"example.com/cordon/internal/bulk"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
 )
 
 // A respeller keeps the guest's paths apart from those that the filesystem
@@ -15,14 +15,14 @@ import (
 // that the folder has, unless the run also removed all that has the other.
 type respeller struct {
 	root    *os.Root
-	names   *bulk.Speller
+	names   *files.Speller
 	leaving map[string]bool // the old files
 	written map[string]bool // the new files, and the folders above them
 	cleared map[string]bool // the folders in moves
 	moves   []move          // of folders that make way for another spelling
 }
 
-func newRespeller(root *os.Root, names *bulk.Speller, changes []change, leaving map[string]bool) *respeller {
+func newRespeller(root *os.Root, names *files.Speller, changes []change, leaving map[string]bool) *respeller {
 	r := &respeller{root: root, names: names, leaving: leaving, written: map[string]bool{}, cleared: map[string]bool{}}
 	for _, ch := range changes {
 		for at := string(ch.Path); ch.New.present() && at != "."; at = path.Dir(at) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/bulk"
-	"example.com/cordon/internal/bulk/bulktest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/files/filestest"
 )
 
 // With TMPDIR on a filesystem that ignores case, this tests the real thing. The
@@ -72,7 +72,7 @@ func planFolding(t *testing.T, dir string, changes []change) (string, error) {
 	root, err := os.OpenRoot(dir)
 	check(t, err)
 	defer root.Close()
-	moves, err := plan(root, &bulk.Speller{Tree: bulktest.Folding{Root: root}}, changes)
+	moves, err := plan(root, &files.Speller{Tree: filestest.Folding{Root: root}}, changes)
 	var words []string
 	for _, m := range moves {
 		words = append(words, map[bool]string{false: "-", true: "+"}[m.In]+string(m.Path))

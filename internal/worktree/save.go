@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 )
 
 // Save keeps what a guest did to c, and ends the run runID. The folder
@@ -76,7 +76,7 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 	}
 	scopes := maps.Clone(c.folders)
 	var ignored, clashes, unfit []string
-	err = bulk.Filter{Notice: notice}.Walk(ctx, bulk.Made(changed), func(e bulk.Entry) error {
+	err = files.Filter{Notice: notice}.Walk(ctx, files.Made(changed), func(e files.Entry) error {
 		parent, base, folder := scopes[path.Dir(e.Name)], path.Base(e.Name), e.Mode.IsDir()
 		copied := folder && c.folders[e.Name] != nil || !folder && c.files[e.Name].present()
 		if !copied && (c.folders[e.Name] != nil || c.files[e.Name].present()) {
@@ -102,13 +102,13 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 		return skip(e)
 	})
 	if ignored != nil {
-		notice("warning: dropped new files that git ignores (--include %s keeps that one): %s", ignored[0], bulk.Some(ignored))
+		notice("warning: dropped new files that git ignores (--include %s keeps that one): %s", ignored[0], files.Some(ignored))
 	}
 	if clashes != nil {
-		notice("dropped changes to paths that were left out of the copy: %s", bulk.Some(clashes))
+		notice("dropped changes to paths that were left out of the copy: %s", files.Some(clashes))
 	}
 	if unfit != nil {
-		notice("dropped changes whose name or target is reserved, as .git is: %s", bulk.Some(unfit))
+		notice("dropped changes whose name or target is reserved, as .git is: %s", files.Some(unfit))
 	}
 	for name := range c.files {
 		if !written[name] && atOrAbove(name, func(at string) bool { return gone[at] }) {

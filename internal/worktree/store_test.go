@@ -12,13 +12,13 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 )
 
 func TestSaveDrops(t *testing.T) {
 	host := tree{".gitignore": "*.o\nbuild/\n", "d/.env": "s", "d/f": "1", "private": "p", "old.o": "o", "out": "->../x"}
 	w := newWorld(t, host)
-	stage := w.copy(w.dir, bulk.Filter{Exclude: []string{"private"}})
+	stage := w.copy(w.dir, files.Filter{Exclude: []string{"private"}})
 	summary := w.save(stage, tree{
 		".gitignore": "", "new.o": "x", "old.o": "x", "n/build/x": "x", "private": "x", "out/x": "x", ".vscode/tasks.json": "{}", "hook": "->.git/hooks",
 		".git/config": "x", ".GIT/config": "x", "n/.git": "x", ".git. /x": "x", "GIT~1/x": "x", ".g\u200cit/x": "x", ".git::$INDEX_ALLOCATION/x": "x", `a\.git\x`: "x",
@@ -39,7 +39,7 @@ func TestSaveDrops(t *testing.T) {
 
 func TestIncludeBringsBackWhatIsIgnored(t *testing.T) {
 	w := newWorld(t, tree{".gitignore": "dist/\n*.o\n"})
-	w.save(w.copy(w.dir, bulk.Filter{Include: []string{"dist"}}), tree{"dist/js/a": "1", "dist/b.o": "2", "c.o": "3"})
+	w.save(w.copy(w.dir, files.Filter{Include: []string{"dist"}}), tree{"dist/js/a": "1", "dist/b.o": "2", "c.o": "3"})
 	w.wantNotice("keeps that one): c.o\n")
 	check(t, w.apply())
 	wantTree(t, w.dir, tree{".gitignore": "dist/\n*.o\n", "dist/js/a": "1", "dist/b.o": "2"})
@@ -49,7 +49,7 @@ func TestTimesKeepTheirOrder(t *testing.T) {
 	const age = "touch -t 202001010000 c; touch -t 202101010000 a; touch -t 202201010000 b"
 	w := newWorld(t, tree{"a": "", "b": "", "c": ""})
 	w.sh(w.dir, age)
-	stage := w.copy(w.dir, bulk.Filter{Times: true})
+	stage := w.copy(w.dir, files.Filter{Times: true})
 	w.wantOutput(stage.Dir, "ls -tr", "c\na\nb\n")
 
 	changed := write(t, t.TempDir(), tree{"a": "1", "b": "1", "c": "1"})

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 )
 
 // A tree gives the content of each path: "->target" is a link, and "#!..." is executable.
@@ -138,7 +138,7 @@ func (w *world) wantOutput(dir, script, want string) {
 	}
 }
 
-func (w *world) copy(dir string, filter bulk.Filter) *Stage {
+func (w *world) copy(dir string, filter files.Filter) *Stage {
 	w.Helper()
 	filter.Notice = w.notice
 	stage, err := Copy(w.Context(), dir, filter, w.TempDir())
@@ -156,7 +156,7 @@ func (w *world) save(stage *Stage, changed tree, deleted ...string) Summary {
 
 func (w *world) run(changed tree, deleted ...string) {
 	w.Helper()
-	w.save(w.copy(w.dir, bulk.Filter{}), changed, deleted...)
+	w.save(w.copy(w.dir, files.Filter{}), changed, deleted...)
 }
 
 func (w *world) load() *Changes {

@@ -66,7 +66,7 @@ func writeNotices(w io.Writer) error {
 
 // writeRulesNotice copies the licence that heads the screen's rules, which come from Gitleaks.
 func writeRulesNotice(w io.Writer) error {
-	const path = "internal/release/screen/rules.go"
+	const path = "internal/guest/screen/rules.go"
 	source, err := os.ReadFile(path)
 	if err != nil {
 		return err

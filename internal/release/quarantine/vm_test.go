@@ -21,16 +21,16 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"example.com/cordon/internal/bulk"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/release/quarantine"
 	"example.com/cordon/internal/release/quarantine/plain"
+	"example.com/cordon/internal/sandbox/vm"
+	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/qemu"
+	"example.com/cordon/internal/sandbox/vm/vmtest"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
-	"example.com/cordon/internal/vm"
-	"example.com/cordon/internal/vm/disk"
-	"example.com/cordon/internal/vm/machine"
-	"example.com/cordon/internal/vm/qemu"
-	"example.com/cordon/internal/vm/vmtest"
 )
 
 func check(t *testing.T, err error) {
@@ -53,7 +53,7 @@ func convert(t *testing.T, in string) string {
 	out := t.TempDir()
 	result, err := vm.Run(t.Context(), plan, false, vm.Job{
 		Root: root.File, Command: []string{"/in/gate", "quarantine"},
-		Inputs: []disk.Source{{At: "in/files", Handle: bulk.Made(in)}, {At: "in/gate", Handle: bulk.Made(testbin.Guest(t, "cordon-gate"))}},
+		Inputs: []disk.Source{{At: "in/files", Handle: files.Made(in)}, {At: "in/gate", Handle: files.Made(testbin.Guest(t, "cordon-gate"))}},
 		Disk:   128 << 20, MaxOutput: 64 << 20, Scratch: t.TempDir(), OutDir: out, Stderr: &stderr,
 	})
 	if err != nil || result.Exit != 0 {

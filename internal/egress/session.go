@@ -1,0 +1,174 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"sync"
+)
+
+// ErrClosed is the error of whatever was in flight at Close, or came after.
+var ErrClosed = errors.New("egress: the step has ended")
+
+// Limits are one step's budget. A zero in any of them denies everything.
+type Limits struct {
+	Requests      int64 // requests and tunnels, in all
+	Connections   int   // requests and tunnels open at once
+	RequestBytes  int64 // sent in all: URLs, headers and bodies
+	ResponseBytes int64 // received in all: headers and bodies
+}
+
+// Usage is what a step did. It holds no text that the task chose.
+type Usage struct {
+	Services map[string]Traffic // by service URL, for those that were called
+	Denials  int64
+}
+
+// Add counts other in u too.
+func (u *Usage) Add(other Usage) {
+	u.Denials += other.Denials
+	for url, t := range other.Services {
+		if u.Services == nil {
+			u.Services = map[string]Traffic{}
+		}
+		u.Services[url] = u.Services[url].plus(t)
+	}
+}
+
+// Traffic counts admitted requests, and bytes as Limits does. A placeholder
+// counts at its own length, not the secret's.
+type Traffic struct{ Requests, Sent, Received int64 }
+
+// A Session carries one step's traffic. It shares no connection, TLS session,
+// placeholder or budget with any other, and is safe for concurrent use.
+type Session struct {
+	plan         *Plan
+	limits       Limits
+	placeholders map[string]string
+	transports   map[pool]*http.Transport
+
+	ctx    context.Context // done once the session is closed
+	cancel context.CancelCauseFunc
+
+	reportMu sync.Mutex
+	denied   func(Denial)
+	denials  int64
+
+	mu       sync.Mutex
+	total    Traffic
+	services map[string]Traffic
+	open     int // exchanges
+	dialling int
+	sockets  map[*socket]struct{}
+	failures []string
+	changes  []string // ways in which a request was not sent as the task meant it
+}
+
+// Open starts a step's egress. The caller must Close the session when the step ends.
+//
+// If denied is not nil it hears of each denial, one at a time and never after
+// Close returns. It must be quick, and must not use the session.
+func (p *Plan) Open(limits Limits, denied func(Denial)) *Session {
+	g := &Session{
+		plan: p, limits: limits, denied: denied, placeholders: newPlaceholders(p.grants),
+		services: map[string]Traffic{}, sockets: map[*socket]struct{}{},
+	}
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	if len(p.rules) > 0 {
+		g.transports = map[pool]*http.Transport{}
+		for _, kind := range []pool{{}, {routed: true}, {h2c: true}, {routed: true, h2c: true}} {
+			g.transports[kind] = g.newTransport(kind)
+		}
+	}
+	return g
+}
+
+// Close cuts every connection and request at once, without waiting for any
+// service. Nothing is sent afterwards. A second call returns the same Usage.
+func (g *Session) Close() Usage {
+	g.mu.Lock()
+	g.cancel(ErrClosed)
+	sockets := g.sockets
+	g.sockets = nil
+	services := maps.Clone(g.services)
+	g.mu.Unlock()
+
+	for s := range sockets {
+		if tcp, ok := s.Conn.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // or the kernel goes on sending what it has queued
+		}
+		_ = s.Conn.Close()
+	}
+
+	g.reportMu.Lock()
+	defer g.reportMu.Unlock()
+	return Usage{Services: services, Denials: g.denials}
+}
+
+// deny reports d and returns the task's error.
+func (g *Session) deny(d Denial) error {
+	g.reportMu.Lock()
+	defer g.reportMu.Unlock()
+	if g.ctx.Err() != nil {
+		return ErrClosed
+	}
+	g.denials++
+	if g.denied != nil {
+		g.denied(d)
+	}
+	return d.Reason
+}
+
+// reserve takes one request, one connection and head bytes from the budget, if
+// body bytes more would also fit.
+func (g *Session) reserve(service string, head, body int64) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch room := g.limits.RequestBytes - g.total.Sent; {
+	case g.ctx.Err() != nil:
+		return ErrClosed
+	case g.total.Requests >= g.limits.Requests:
+		return RequestCap
+	case g.open >= g.limits.Connections:
+		return ConnectionCap
+	case head > room || body > room-head:
+		return SendCap
+	case g.total.Received >= g.limits.ResponseBytes:
+		return ReceiveCap
+	}
+	g.open++
+	g.record(service, Traffic{Requests: 1, Sent: head})
+	return nil
+}
+
+func (g *Session) release() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.open--
+}
+
+// spend takes the bytes of t from the budget: all of them, or none.
+func (g *Session) spend(service string, t Traffic) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case g.ctx.Err() != nil:
+		return ErrClosed
+	case t.Sent > g.limits.RequestBytes-g.total.Sent:
+		return SendCap
+	case t.Received > g.limits.ResponseBytes-g.total.Received:
+		return ReceiveCap
+	}
+	g.record(service, t)
+	return nil
+}
+
+func (g *Session) record(service string, t Traffic) {
+	g.total, g.services[service] = g.total.plus(t), g.services[service].plus(t)
+}
+
+func (t Traffic) plus(u Traffic) Traffic {
+	return Traffic{t.Requests + u.Requests, t.Sent + u.Sent, t.Received + u.Received}
+}

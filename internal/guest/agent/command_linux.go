@@ -1,0 +1,192 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"example.com/cordon/internal/sandbox/vm/wire"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A command is ready to run.
+type command struct {
+	account
+	args, env []string
+	path      string
+	spared    atomic.Bool // whether the other processes outlive the command, to end in their own time
+}
+
+// prepare finds the job's user and gives them /out.
+func prepare(job *wire.Job) (*command, error) {
+	// An image need have neither file.
+	passwd, _ := os.ReadFile("/etc/passwd")
+	group, _ := os.ReadFile("/etc/group")
+	who, err := findAccount(job.User, string(passwd), string(group))
+	if err != nil {
+		return nil, err
+	}
+	c := &command{account: who, args: job.Command}
+	seen := map[string]bool{}
+	for _, pair := range slices.Backward(append([]string{"PATH=" + defaultPath, "HOSTNAME=" + hostname, "HOME=" + who.home}, job.Env...)) {
+		if name, value, _ := strings.Cut(pair, "="); !seen[name] {
+			seen[name] = true
+			c.env = append(c.env, pair)
+			if name == "PATH" {
+				c.path = value
+			}
+		}
+	}
+	slices.Reverse(c.env)
+	return c, os.Chown("/out", int(c.uid), int(c.gid))
+}
+
+// enter enters the working folder, which it makes if need be.
+func (c *command) enter(dir string) error {
+	dir = path.Join("/", dir)
+	err := os.Chdir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		if err = os.MkdirAll(dir, 0o755); err == nil {
+			err = errors.Join(os.Chown(dir, int(c.uid), int(c.gid)), os.Chdir(dir))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the working folder: %w", err)
+	}
+	return nil
+}
+
+// run returns the command's exit status, once every process has ended and all
+// that they wrote is passed on.
+func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) {
+	var ends *ends
+	var err error
+	newline := "\n"
+	if job.Terminal {
+		files.err, newline = files.out, "\r\n"
+		ends, err = c.openTerminal(job.Size, orders.resized, files)
+	} else {
+		ends, err = c.openPipes(orders.closed, files)
+	}
+	if err != nil {
+		return 0, err
+	}
+	pid, err := c.start(ends.theirs[:], job.Terminal)
+	if err != nil {
+		exit := uint8(126)
+		if errors.Is(err, unix.ENOENT) || errors.Is(err, errNotFound) {
+			exit = 127
+		}
+		_, err = fmt.Fprintf(files.err, "cordon: cannot run %.200q: %v%s", c.args[0], err, newline)
+		return exit, err
+	}
+	ends.started()
+	go func() {
+		c.askToStop(pid, <-orders.stop, job.Terminal)
+		time.Sleep(job.Grace)
+		signalAll(unix.SIGKILL)
+	}()
+	exit := c.reap(pid)
+	ends.drain()
+	return exit, nil
+}
+
+// askToStop sends the command the named signal or, without one, every process SIGTERM.
+func (c *command) askToStop(pid int, name string, terminal bool) {
+	if signal := signalNamed(name); signal != 0 {
+		_ = unix.Kill(pid, signal) // it may have ended
+		return
+	}
+	c.spared.Store(true) // or a shell that dies at once would take its program's grace with it
+	signalAll(unix.SIGTERM)
+	if terminal {
+		signalAll(unix.SIGHUP) // an interactive shell ignores the other
+	}
+}
+
+// signalNamed reads an image's StopSignal, and returns 0 if that is no signal.
+func signalNamed(name string) unix.Signal {
+	const firstRealTime, last = 34, 64 // as the C library numbers them
+	name = strings.TrimPrefix(strings.ToUpper(name), "SIG")
+	base := 0
+	if offset, ok := strings.CutPrefix(name, "RTMIN+"); ok {
+		name, base = offset, firstRealTime
+	}
+	if n, err := strconv.ParseUint(name, 10, 8); err == nil && base+int(n) <= last {
+		return unix.Signal(base + int(n))
+	}
+	return unix.SignalNum("SIG" + name)
+}
+
+var errNotFound = errors.New("it is not on the image's PATH")
+
+// start starts the command as a shell would, in a session of its own.
+func (c *command) start(fds []uintptr, terminal bool) (int, error) {
+	program, err := c.lookPath()
+	if err != nil {
+		return 0, err
+	}
+	attr := &syscall.ProcAttr{Env: c.env, Files: fds, Sys: &syscall.SysProcAttr{
+		Setsid:     true,
+		Setctty:    terminal,
+		Credential: &syscall.Credential{Uid: c.uid, Gid: c.gid, Groups: c.groups},
+	}}
+	pid, err := syscall.ForkExec(program, c.args, attr)
+	if errors.Is(err, unix.ENOENT) && unix.Access(program, unix.F_OK) == nil {
+		err = fmt.Errorf("the image lacks its interpreter or loader: %w", err)
+	}
+	return pid, err
+}
+
+// lookPath returns the first executable of the command's name on its PATH, or
+// failing that a file of that name, so that the error says what is wrong with it.
+func (c *command) lookPath() (string, error) {
+	name := c.args[0]
+	if strings.Contains(name, "/") {
+		return name, nil
+	}
+	program, err := "", errNotFound
+	for dir := range strings.SplitSeq(c.path, ":") {
+		candidate := path.Join(dir, name)
+		if info, statErr := os.Stat(candidate); statErr == nil && !info.IsDir() {
+			if program, err = candidate, nil; info.Mode()&0o111 != 0 {
+				break
+			}
+		}
+	}
+	return program, err
+}
+
+// signalAll signals every process but the agent. There may be none.
+func signalAll(signal unix.Signal) { _ = unix.Kill(-1, signal) }
+
+// reap waits for every process, orphans too, and kills the rest once pid
+// has ended, unless they are spared.
+func (c *command) reap(pid int) (exit uint8) {
+	for {
+		var status unix.WaitStatus
+		ended, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return exit
+		}
+		if ended != pid {
+			continue
+		}
+		if exit = uint8(status.ExitStatus()); status.Signaled() {
+			exit = 128 + uint8(status.Signal())
+		}
+		if !c.spared.Load() {
+			signalAll(unix.SIGKILL)
+		}
+	}
+}

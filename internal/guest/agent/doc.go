@@ -1,0 +1,10 @@
+// Package agent is the agent: the init process of a VM, which runs one job.
+//
+// Nothing rests on it for security. The command may be root, and can replace it.
+//
+// A template is saved while the agent waits for its job, so whatever needs no
+// job and no disk is done before then, and costs a run nothing.
+//
+// A machine with firmware, such as Hyper-V's, has no template. Its disks are
+// SCSI disks, and its stream is a vsock.
+package agent

@@ -1,0 +1,202 @@
+package vm
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/disk/frame"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/wire"
+	"example.com/cordon/internal/text"
+)
+
+// Run runs job in a new machine of plan, whose hardware has a stream or not,
+// and destroys it. An exit status other than 0 is no error. Errors have a
+// [fault.Cause].
+//
+// When ctx ends, Run kills the machine and returns ctx's error. With
+// [Job.Linger] it first gives the guest that long, and may have a Result too.
+// So it may if the job's stdio fails. A broken pipe is then passed on to the
+// command, and is no error.
+func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
+	if job.Notice == nil {
+		job.Notice = func(string, ...any) {}
+	}
+	r := &run{Job: job, stream: stream, output: newOutput()}
+	err := r.do(ctx, plan)
+	r.output.close()
+	if stopped := ctx.Err(); stopped != nil && (err != nil || r.lingered) {
+		if r.lingered && err != nil {
+			job.Notice("the VM's output was not collected: %v", err)
+		}
+		err = stoppedError(stopped)
+	}
+	return r.result, cmp.Or(err, r.stdioErr)
+}
+
+// A run is the state of one call of Run.
+type run struct {
+	Job
+	stream   bool
+	output   *output
+	lingered bool  // the guest was asked to stop
+	stdioErr error // a failure of the job's stdio, which the run outlived
+	result   Result
+}
+
+func (r *run) do(ctx context.Context, plan machine.Plan) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	disks := &disks{dir: r.Scratch}
+	defer disks.discard(nil)
+	if err := disks.make(ctx, &r.Job, r.stream); err != nil {
+		return err
+	}
+	status, err := r.runMachine(ctx, plan, disks)
+	if err != nil {
+		return err
+	}
+	disks.discard(disks.out)
+
+	if r.readsOutput(status) {
+		if status, err = r.extract(r.collecting(ctx), disks, status); err != nil {
+			return err
+		}
+	}
+	return r.conclude(status)
+}
+
+// readsOutput reports whether anything is wanted of the output disk.
+func (r *run) readsOutput(status wire.Status) bool {
+	return status.Failure == "" && (!r.stream || r.OutDir != "" || r.WorkOut != "" || r.SaveRoot != nil)
+}
+
+// collecting returns the context in which output is read. With Linger, what
+// the command made is kept, however late ctx ends.
+func (r *run) collecting(ctx context.Context) context.Context {
+	if r.stream && r.Linger > 0 {
+		return context.WithoutCancel(ctx)
+	}
+	return ctx
+}
+
+// runMachine takes a machine from its creation to its destruction. It has a
+// status only if there is a stream.
+func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (status wire.Status, err error) {
+	m, err := plan.Create(ctx, disks.machineDir(), disks.all)
+	if err != nil {
+		return wire.Status{}, err
+	}
+	defer func() {
+		if failed := m.Destroy(); failed != nil {
+			r.Notice("warning: %v", failed) // a time limit or any other error would hide it
+			err = cmp.Or(err, failed)
+		}
+	}()
+	if r.result.Certificate, err = m.Measure(ctx); err != nil {
+		return wire.Status{}, err
+	}
+	conn, err := m.Start(ctx, r.result.Certificate)
+	switch {
+	case err != nil:
+		return wire.Status{}, err
+	case (conn != nil) != r.stream:
+		if conn != nil {
+			conn.Close()
+		}
+		return wire.Status{}, errors.New("the job and the plan disagree on whether the machine has a stream")
+	case conn == nil:
+		err = m.Wait(ctx)
+	default:
+		status, err = r.serve(ctx, m, conn)
+	}
+	if copier, ok := m.(machine.Copier); ok && err == nil && r.readsOutput(status) {
+		err = copier.CopyOut(r.collecting(ctx))
+	}
+	return status, err
+}
+
+// maxAttempts is the most bytes of notes that a sinkhole can have.
+const maxAttempts = 2 << 20
+
+// extract reads the output disk, which has the status if no stream gave one.
+func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wire.Status, error) {
+	into := map[string]disk.Target{}
+	if r.OutDir != "" {
+		into[frame.Out] = disk.Target{Dir: r.OutDir, Times: r.Salvage && r.stream}
+	}
+	var deleted bytes.Buffer
+	if r.WorkOut != "" {
+		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git, Times: r.Salvage && r.stream}
+		into[frame.Deleted] = disk.Target{Writer: &deleted, Limit: maxDeleted}
+	}
+	var attempts strings.Builder
+	if r.Sinkhole {
+		into[frame.Attempts] = disk.Target{Writer: &attempts, Limit: maxAttempts}
+	}
+	saved := false
+	if r.SaveRoot != nil && (!r.stream || status.Exit == 0) {
+		into[frame.Root] = disk.Target{Limit: disks.rootRoom, Writer: writerFunc(func(p []byte) (int, error) {
+			saved = true
+			return r.SaveRoot.Write(p)
+		})}
+	}
+	if !r.stream {
+		into[frame.Stdout] = disk.Target{Writer: r.output.patient(ctx, r.Stdout)}
+		into[frame.Stderr] = disk.Target{Writer: r.output.patient(ctx, r.Stderr)}
+	}
+	end, err := disk.Extract(ctx, disks.out, disks.outSize, r.MaxOutput, into, r.Notice)
+	if err != nil {
+		if fault.CauseOf(err) == fault.Host {
+			r.result.Partial = true
+			r.result.Deleted, _ = parseDeleted(deleted.String())
+		}
+		return status, err
+	}
+	r.result.Attempts = strings.FieldsFunc(attempts.String(), func(r rune) bool { return r == '\n' })
+	if end.Status < 0 || end.Status > 255 {
+		return status, fault.Crash.Errorf("%w: an exit status of %d", frame.ErrMalformed, end.Status)
+	}
+	if !r.stream {
+		status.Exit = uint8(end.Status)
+	}
+	if status.Failure = end.Error; status.Failure != "" {
+		return status, nil
+	}
+	if r.SaveRoot != nil && saved != (status.Exit == 0) {
+		return status, fault.Crash.Errorf("%w: it must have a root if the command succeeded, and only then", frame.ErrMalformed)
+	}
+	r.result.Deleted, err = parseDeleted(deleted.String())
+	return status, err
+}
+
+func (r *run) conclude(status wire.Status) error {
+	if status.Failure != "" {
+		return fault.Crash.Errorf("in the VM: %s", text.Escape(status.Failure))
+	}
+	if status.OutOfMemory {
+		r.Notice("%s", wire.OutOfMemory)
+	}
+	if status.DiskFull {
+		r.Notice("%s", wire.DiskFull)
+	}
+	if r.Salvage && status.Unclaimed != "" {
+		r.Notice("warning: what the command left in /out was not kept (--out DIR keeps it): %s", text.Escape(status.Unclaimed))
+	}
+	r.result.Exit, r.result.Finished = int(status.Exit), true
+	r.result.OutOfMemory, r.result.DiskFull = status.OutOfMemory, status.DiskFull
+	return nil
+}
+
+func stoppedError(err error) error {
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fault.Timeout.Errorf("the VM passed its time limit: %w", err)
+	}
+	return fault.Cancelled.Errorf("the VM was stopped: %w", err)
+}

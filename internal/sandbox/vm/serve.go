@@ -1,0 +1,228 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+	"time"
+
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/wire"
+)
+
+const (
+	// answerWithin is how long a started guest has to say anything at all.
+	answerWithin = 2 * time.Minute
+	// explainWithin is how long a machine whose stream ended has to say why.
+	explainWithin = time.Second
+)
+
+// An ending is how the guest's messages ended.
+type ending struct {
+	status    wire.Status
+	err       error
+	unwritten error // why some of the command's output was lost
+}
+
+var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its kernel panicked, or it was turned off from inside")
+
+// serve relays stdio until the guest gives its status. Whatever can block runs
+// in a goroutine of its own, so that nothing the guest does can hold this one.
+func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopWatching()
+	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
+	go func() { off <- m.Wait(watching) }()
+
+	opened := context.AfterFunc(ctx, func() { conn.Close() })
+	session, err := wire.Host(conn)
+	if err == nil && r.Egress != nil {
+		err = errors.Join(session.OpenEgress(), session.Err())
+	}
+	opened()
+	if err != nil {
+		conn.Close()
+		return wire.Status{}, explain(streamError(err), ctx.Done(), off)
+	}
+	broken, stopEgress := r.startEgress(ctx, session)
+	defer stopEgress()
+	defer session.Close()
+
+	go func() { ended <- r.receive(session) }()
+	if r.Terminal != nil {
+		go r.resize(watching, session)
+	}
+	if r.Stdin != nil {
+		go feed(session.Stdin, r.Stdin, unreadable)
+	}
+
+	done, silence := ctx.Done(), time.After(answerWithin)
+	var overdue <-chan time.Time
+	askToStop := func() {
+		if !r.lingered {
+			r.lingered, done, overdue = true, nil, time.After(r.Linger)
+			// If this cannot be sent, the guest is overdue.
+			go tell(session, wire.Stop, []byte(r.StopSignal[:min(len(r.StopSignal), wire.MaxBody)]))
+		}
+	}
+	for {
+		select {
+		case end := <-ended:
+			r.stdioErr = cmp.Or(r.stdioErr, end.unwritten)
+			return end.status, explain(end.err, done, off)
+		case err := <-off:
+			if err != nil {
+				return wire.Status{}, err
+			}
+			// An agent stays on until the host has its status. Its last words may say why it did not.
+			select {
+			case <-ended:
+			case <-time.After(explainWithin):
+			case <-done:
+			}
+			return wire.Status{}, errCut
+		case err := <-broken:
+			return wire.Status{}, streamError(fmt.Errorf("%w: %w", wire.ErrProtocol, err))
+		case err := <-unreadable:
+			r.stdioErr = fmt.Errorf("reading the command's input: %w", err)
+			if r.Linger <= 0 {
+				return wire.Status{}, r.stdioErr
+			}
+			askToStop()
+		case <-silence:
+			if !session.Answered() {
+				return wire.Status{}, fault.Crash.Errorf("the VM did not answer within %v of its start: try cordon doctor", answerWithin)
+			}
+		case <-done:
+			if r.Linger <= 0 {
+				return wire.Status{}, ctx.Err()
+			}
+			askToStop()
+		case <-overdue:
+			return wire.Status{}, fmt.Errorf("it was still running %v after it was asked to stop", r.Linger)
+		}
+	}
+}
+
+// startEgress serves the tunnel until ctx ends or stop is called, which waits
+// for it. So a guest that lingers has no egress.
+func (r *run) startEgress(ctx context.Context, session *wire.Session) (broken <-chan error, stop func()) {
+	if r.Egress == nil {
+		return nil, func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	context.AfterFunc(ctx, func() { session.Egress.Close() })
+	failed, served := make(chan error, 1), make(chan struct{})
+	go func() {
+		defer close(served)
+		defer cancel()
+		// If the whole stream has ended, its messages say why.
+		if err := r.Egress.Serve(ctx, session.Egress); err != nil && ctx.Err() == nil && !session.Ended() {
+			failed <- err
+		}
+	}()
+	return failed, func() {
+		cancel()
+		<-served
+	}
+}
+
+// resize tells the guest each new size of its terminal.
+func (r *run) resize(ctx context.Context, session *wire.Session) {
+	for {
+		select {
+		case size, open := <-r.Terminal.Resized:
+			if !open {
+				return
+			}
+			tell(session, wire.Resize, wire.Size(size).Encode())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// tell sends a message. If the stream is broken, receive finds out.
+func tell(session *wire.Session, kind wire.Kind, body []byte) {
+	_, _ = session.Messages.Write(wire.AppendMessage(nil, kind, body))
+}
+
+// explain prefers the backend's account of a cut stream, such as a full disk.
+// It leaves any other err as it is.
+func explain(err error, done <-chan struct{}, off <-chan error) error {
+	if !errors.Is(err, errCut) {
+		return err
+	}
+	select {
+	case err := <-off:
+		if err != nil {
+			return err
+		}
+	case <-time.After(explainWithin):
+	case <-done:
+	}
+	return errCut
+}
+
+// receive passes on the command's output, up to its status. With Linger, a
+// writer that fails is closed to the command, whose files are still wanted.
+func (r *run) receive(session *wire.Session) (end ending) {
+	writers := map[wire.Kind]io.Writer{wire.Stdout: r.Stdout, wire.Stderr: r.Stderr}
+	for messages := wire.NewReader(session.Messages); ; {
+		kind, body, err := messages.Next()
+		if err != nil {
+			return ending{err: streamError(session.Err())}
+		}
+		switch kind {
+		case wire.Stdout, wire.Stderr:
+			if err = r.output.write(writers[kind], body); err == nil {
+				continue
+			}
+			if r.Linger <= 0 {
+				return ending{err: err}
+			}
+			if !errors.Is(err, syscall.EPIPE) {
+				end.unwritten = err
+			}
+			writers[kind] = nil
+			go tell(session, wire.Close, []byte{byte(kind)})
+		case wire.Exit:
+			if end.status, err = wire.DecodeStatus(body); err != nil {
+				end.err = streamError(err)
+			}
+			return end
+		default:
+			return ending{err: streamError(fmt.Errorf("%w: an unknown message", wire.ErrProtocol))}
+		}
+	}
+}
+
+func streamError(err error) error {
+	if errors.Is(err, wire.ErrProtocol) {
+		return fault.Crash.Errorf("the VM was stopped for what it sent to the host: %w", err)
+	}
+	return errCut
+}
+
+// feed copies stdin to the guest, which may take none of it. An error in
+// reading is never passed off as its end.
+func feed(guest io.WriteCloser, stdin io.Reader, unreadable chan<- error) {
+	buf := make([]byte, 64<<10)
+	for {
+		n, err := stdin.Read(buf)
+		if _, err := guest.Write(buf[:n]); err != nil {
+			return
+		}
+		if err == io.EOF {
+			guest.Close()
+			return
+		} else if err != nil {
+			unreadable <- err
+			return
+		}
+	}
+}

@@ -1,0 +1,193 @@
+package client
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/wasm/wire"
+	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/store"
+)
+
+// overhead is the memory that an executor may use beyond its task's limit and
+// two copies of its native code: runtimes, thread stacks and tables.
+const overhead = 256 << 20
+
+var errClosed = fault.Cancelled.Errorf("the executors were closed")
+
+// A Pool holds the executors of one step. It is safe for concurrent use.
+type Pool struct {
+	cfg    Config
+	task   contract.Task
+	binary func() ([]byte, error)
+
+	// What depends on the kind of task.
+	overhead int64
+	certify  func(*executor, contract.Task, seal.CodePlan, seal.CodeEvidence) (*seal.Certificate, error)
+
+	codeMu sync.RWMutex // held for reading while code is being sent
+	code   *store.Entry
+	spare  atomic.Pointer[process] // started early, for the first launch
+
+	mu     sync.Mutex
+	idle   []*executor
+	all    []*executor // those that may not have exited yet
+	closed bool
+}
+
+// An executor is a process that has loaded the task and been certified.
+type executor struct {
+	*process
+	certificate *seal.Certificate
+	input       []byte // scratch for one frame
+}
+
+// Prepare compiles the task, or verifies its cached native code. It calls
+// binary only to compile, perhaps later as well. It leaves no process running.
+func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	p, err := newPool(cfg, task, binary)
+	if err != nil {
+		return nil, err
+	}
+	if p.code, err = p.compile(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Start is Prepare and then Warm of one executor, which starts while the
+// cached code is hashed. It is sent nothing until both have been checked.
+func Start(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	p, err := newPool(cfg, task, binary)
+	if err != nil {
+		return nil, err
+	}
+	var early sync.WaitGroup
+	if size := cfg.Cache.Size(cacheKind, cacheKey(task.Wasm)); size > 0 {
+		early.Go(func() {
+			proc, _ := start(ctx, cfg.Executor, p.dataLimit(size)) // Warm reports a lasting failure
+			p.spare.Store(proc)
+		})
+	}
+	p.code, err = p.compile(ctx)
+	early.Wait()
+	if err != nil {
+		if proc := p.spare.Load(); proc != nil {
+			proc.close()
+		}
+		return nil, err
+	}
+	if err := p.Warm(ctx, 1); err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+func newPool(cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
+	p := &Pool{cfg: cfg, task: task, binary: binary}
+	switch task.Kind {
+	case contract.Program:
+		p.overhead, p.certify = overhead, (*executor).certifyProgram
+	case contract.Component:
+		p.overhead, p.certify = overhead+valueOverhead, (*executor).certifyComponent
+	default:
+		return nil, fault.Invalid("this version cannot run a %s task", task.Kind)
+	}
+	return p, nil
+}
+
+func (p *Pool) dataLimit(codeSize int64) int64 { return p.task.Limits.Memory + 2*codeSize + p.overhead }
+
+func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
+	return p.cfg.Cache.Until(ctx).Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
+		binary, err := p.binary()
+		if err != nil {
+			return err
+		}
+		if got := digest.Of(binary); got != p.task.Wasm {
+			return fault.Seal.Errorf("%w", fault.Refused("the binary is %s, but the contract names %s", got, p.task.Wasm))
+		}
+		return translate(ctx, p.cfg, wire.Compile, binary, w)
+	})
+}
+
+// Warm ensures that n sealed executors are idle, with the task loaded.
+func (p *Pool) Warm(ctx context.Context, n int) error {
+	p.mu.Lock()
+	p.idle = slices.DeleteFunc(p.idle, reap)
+	n -= len(p.idle)
+	p.mu.Unlock()
+	var group errgroup.Group
+	for range n {
+		group.Go(func() error {
+			e, err := p.add(ctx)
+			if err == nil {
+				p.put(e)
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// reap reports whether e has exited, and then frees its pipes.
+func reap(e *executor) bool {
+	if e.alive() {
+		return false
+	}
+	e.closePipes()
+	return true
+}
+
+// Close kills every executor and waits until they are gone.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	all := slices.Concat(p.all, p.idle)
+	p.all, p.idle, p.closed = nil, nil, true
+	p.mu.Unlock()
+	for _, e := range all {
+		e.kill()
+	}
+	for _, e := range all {
+		<-e.exited
+	}
+	p.codeMu.Lock()
+	defer p.codeMu.Unlock()
+	p.code.File.Close()
+}
+
+// take returns an idle executor, or a new one.
+func (p *Pool) take(ctx context.Context) (*executor, error) {
+	p.mu.Lock()
+	for len(p.idle) > 0 {
+		e := p.idle[len(p.idle)-1]
+		p.idle = p.idle[:len(p.idle)-1]
+		if !reap(e) {
+			p.mu.Unlock()
+			return e, nil
+		}
+	}
+	closed := p.closed
+	p.mu.Unlock()
+	if closed {
+		return nil, errClosed
+	}
+	return p.add(ctx)
+}
+
+func (p *Pool) put(e *executor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.closed {
+		p.idle = append(p.idle, e)
+	}
+}

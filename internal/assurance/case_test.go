@@ -100,10 +100,10 @@ func receiver(f *ast.FuncDecl) string {
 
 func TestAllThatIsCitedExists(t *testing.T) {
 	tr := tree{}
-	for i, line := range strings.Split(read(t, root+"/docs/assurance.md"), "\n") {
+	for i, line := range strings.Split(read(t, root+"/docs/security/assurance.md"), "\n") {
 		for _, span := range codeSpan.FindAllStringSubmatch(line, -1) {
 			if tr.lacks(t, span[1]) {
-				t.Errorf("docs/assurance.md:%d: there is no %s; cite what now keeps or shows the claim, as PACKAGE.NAME", i+1, span[1])
+				t.Errorf("docs/security/assurance.md:%d: there is no %s; cite what now keeps or shows the claim, as PACKAGE.NAME", i+1, span[1])
 			}
 		}
 	}
@@ -123,7 +123,7 @@ func TestWhatIsGoneIsNoticed(t *testing.T) {
 }
 
 func TestEachClaimHasEvidenceOrSaysWhatIsMissing(t *testing.T) {
-	page := read(t, root+"/docs/assurance.md")
+	page := read(t, root+"/docs/security/assurance.md")
 	for _, name := range []string{"Binding", "Identity", "Shape", "Exposure", "Endorsement", "Seal", "Release", "Teardown",
 		"Strict decoding", "Resource limits", "Egress", "The executor", "The contract page"} {
 		_, section, _ := strings.Cut(page, "\n## "+name+"\n")

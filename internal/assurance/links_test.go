@@ -20,9 +20,13 @@ var (
 
 func pages(t *testing.T) []string {
 	t.Helper()
-	docs, _ := filepath.Glob(root + "/docs/*.md") // the pattern is well formed
-	if len(docs) == 0 {
-		t.Fatal("there are no pages under docs")
+	var docs []string
+	for _, pattern := range []string{"docs/*.md", "docs/*/*.md", "examples/*/*.md"} {
+		found, _ := filepath.Glob(filepath.Join(root, pattern)) // the patterns are well formed
+		if len(found) == 0 {
+			t.Fatalf("no page matches %s", pattern)
+		}
+		docs = append(docs, found...)
 	}
 	return append(docs, root+"/README.md", root+"/SECURITY.md")
 }

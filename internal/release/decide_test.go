@@ -184,7 +184,7 @@ func TestTheCapOnFilesIgnoresTheirOrder(t *testing.T) {
 }
 
 func TestDocsHaveTheFigures(t *testing.T) {
-	page := string(must(os.ReadFile("../../docs/release.md")))
+	page := string(must(os.ReadFile("../../docs/reference/release.md")))
 	bits := math.Log2(float64(len(verdicts)*len(errorCodes))) + float64(len(flags))
 	want := []string{
 		must(Caps{}.OrDefault()).Bound(),
@@ -198,7 +198,7 @@ func TestDocsHaveTheFigures(t *testing.T) {
 	}
 	for _, figure := range want {
 		if !strings.Contains(page, figure) {
-			t.Errorf("docs/release.md lacks %q", figure)
+			t.Errorf("docs/reference/release.md lacks %q", figure)
 		}
 	}
 }

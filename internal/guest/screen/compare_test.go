@@ -68,10 +68,10 @@ func TestPublishedRates(t *testing.T) {
 			}
 		}
 	}
-	docs := string(must(os.ReadFile("../../../docs/screen.md")))
+	docs := string(must(os.ReadFile("../../../docs/reference/screen.md")))
 	for kind, n := range all {
 		if row := fmt.Sprintf("| %s | %d of %d |", kind, right[kind], n); !strings.Contains(docs, row) {
-			t.Errorf("docs/screen.md lacks %s", row)
+			t.Errorf("docs/reference/screen.md lacks %s", row)
 		}
 	}
 }

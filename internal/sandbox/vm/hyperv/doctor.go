@@ -12,7 +12,7 @@ const enableHyperV = "in an elevated PowerShell, then restart: Enable-WindowsOpt
 
 // Doctor checks what VMs need. It boots none: a run is the only trial.
 func (b *Backend) Doctor(ctx context.Context, _ *machine.Boot) []machine.Check {
-	untried := machine.Check{Name: "VM backend", Detail: seal.HyperVUntried, Fix: "follow the checklist in docs/hyperv.md"}
+	untried := machine.Check{Name: "VM backend", Detail: seal.HyperVUntried, Fix: "follow the checklist in docs/guides/hyperv.md"}
 	return []machine.Check{untried, b.checkHyperV(ctx)}
 }
 

@@ -1,5 +1,5 @@
 // Package hyperv runs machines in Hyper-V, through one constant PowerShell
-// script. It has never run on a live host: see docs/hyperv.md.
+// script. It has never run on a live host: see docs/guides/hyperv.md.
 package hyperv
 
 import (

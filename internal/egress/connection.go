@@ -8,10 +8,10 @@ import (
 	"example.com/cordon/internal/policy"
 )
 
-// Judge reports a guest's connection that carried no request, if it was to
-// somewhere that the step may not call, and returns whether it did. The caller
-// would not otherwise hear of it. Judge does no I/O, and admits nothing.
-func (g *Session) Judge(scheme, authority, serverName string) (denied bool) {
+// Judge is for a guest's connection that ended before any request, of which the
+// caller would not otherwise hear. If the step may not call that host, Judge
+// reports a denial and returns true. It does no I/O, and admits nothing.
+func (s *Session) Judge(scheme, authority, serverName string) (denied bool) {
 	req := &http.Request{URL: &url.URL{Host: authority}, TLS: &tls.ConnectionState{ServerName: serverName}}
 	d := Denial{Request: describe("connection to", scheme, authority, "")}
 	switch origin, err := policy.ParseOrigin(scheme, authority); {
@@ -19,17 +19,17 @@ func (g *Session) Judge(scheme, authority, serverName string) (denied bool) {
 		d.Reason = Malformed
 	case !namesAgree(req, origin):
 		d.Reason = HostMismatch
-	case g.plan.match(origin, "").reason == NotListed:
+	case s.plan.match(origin, "").reason == NotListed:
 		d.Reason, d.Allow = NotListed, origin.String()
 	default:
 		return false
 	}
-	_ = g.deny(d)
+	_ = s.deny(d)
 	return true
 }
 
-// NoteUnserved adds to Failures that the host, standing in for origin, could not
-// serve a guest's connection. The cause must be in the host's own words.
-func (g *Session) NoteUnserved(origin policy.Service, cause string) {
-	g.noteFailure(origin.String() + ": " + cause + ", allow tcp://" + hostPort(origin.Host(), origin.Port()) + " instead")
+// NoteUnserved adds to Failures that Cordon, answering in the name of origin, could
+// not serve a guest's connection. The cause must hold no text that the guest chose.
+func (s *Session) NoteUnserved(origin policy.Service, cause string) {
+	s.noteFailure(origin.String() + ": " + cause + ", allow tcp://" + hostPort(origin.Host(), origin.Port()) + " instead")
 }

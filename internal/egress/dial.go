@@ -29,28 +29,28 @@ func hostPort(host string, port uint16) string {
 }
 
 // dial connects to a destination that the plan admitted.
-func (g *Session) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
+func (s *Session) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
 	// Derived from the session's context, so that Close stops it before returning.
-	dialCtx, cancel := context.WithTimeout(g.ctx, dialTimeout)
+	dialCtx, cancel := context.WithTimeout(s.ctx, dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
 
-	if err := g.startDial(); err != nil {
+	if err := s.startDial(); err != nil {
 		return nil, err
 	}
-	defer g.endDial()
+	defer s.endDial()
 
-	switch p := g.plan; {
+	switch p := s.plan; {
 	case routed:
-		conn, err = g.connect(dialCtx, p.callers[host], port)
+		conn, err = s.connect(dialCtx, p.callers[host], port)
 	case p.network.proxy != nil:
-		conn, err = g.dialProxy(dialCtx, hostPort(host, port))
+		conn, err = s.dialProxy(dialCtx, hostPort(host, port))
 	default:
 		a, fixed := p.services[host]
 		if !fixed {
 			a = p.network.lookupService(dialCtx, host)
 		}
-		conn, err = g.connect(dialCtx, a, port)
+		conn, err = s.connect(dialCtx, a, port)
 	}
 	if err != nil {
 		return nil, dialError{err}
@@ -58,27 +58,27 @@ func (g *Session) dial(ctx context.Context, host string, port uint16, routed boo
 	return conn, nil
 }
 
-func (g *Session) startDial() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
+func (s *Session) startDial() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
 		return ErrClosed
 	}
-	if (len(g.sockets)+g.dialling)/socketsPerConnection >= g.limits.Connections {
+	if (len(s.sockets)+s.dialling)/socketsPerConnection >= s.limits.Connections {
 		return ConnectionCap
 	}
-	g.dialling++
+	s.dialling++
 	return nil
 }
 
-func (g *Session) endDial() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.dialling--
+func (s *Session) endDial() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.dialling--
 }
 
 // connect tries the very addresses of a, in order. It is the only caller of the Dialer.
-func (g *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
+func (s *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
 	if a.err != nil {
 		return nil, a.err
 	}
@@ -93,10 +93,10 @@ func (g *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn,
 		}
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		var conn net.Conn
-		conn, err = g.plan.network.dialer.DialContext(attempt, "tcp", netip.AddrPortFrom(addr, port).String())
+		conn, err = s.plan.network.dialer.DialContext(attempt, "tcp", netip.AddrPortFrom(addr, port).String())
 		cancel()
 		if err == nil {
-			return g.track(conn)
+			return s.track(conn)
 		}
 	}
 	return nil, err
@@ -108,16 +108,16 @@ type socket struct {
 	session *Session
 }
 
-func (g *Session) track(conn net.Conn) (net.Conn, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.ctx.Err() != nil {
+func (s *Session) track(conn net.Conn) (net.Conn, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
 		_ = conn.Close()
 		return nil, ErrClosed
 	}
-	s := &socket{conn, g}
-	g.sockets[s] = struct{}{}
-	return s, nil
+	sock := &socket{conn, s}
+	s.sockets[sock] = struct{}{}
+	return sock, nil
 }
 
 // Close leaves the socket to Session.Close once that has begun, since an ordinary

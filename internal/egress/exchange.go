@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -34,20 +35,20 @@ type exchange struct {
 }
 
 // begin acts on a verdict. The exchange ends with the session, with ctx, or by end.
-func (g *Session) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
-	if v.reason != "" {
-		return nil, g.deny(Denial{Reason: v.reason, Request: request, Allow: v.allow})
+func (s *Session) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
+	if !v.admitted {
+		return nil, s.deny(Denial{Reason: cmp.Or(v.reason, NotListed), Request: request, Allow: v.allow})
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	x := &exchange{session: g, service: v.rule.Service.String(), request: request}
-	if err := g.reserve(x.service, head, body); err != nil {
+	x := &exchange{session: s, service: v.rule.Service.String(), request: request}
+	if err := s.reserve(x.service, head, body); err != nil {
 		return nil, x.report(err)
 	}
 	var cancel context.CancelCauseFunc
-	x.ctx, cancel = context.WithCancelCause(g.ctx)
-	release := sync.OnceFunc(g.release)
+	x.ctx, cancel = context.WithCancelCause(s.ctx)
+	release := sync.OnceFunc(s.release)
 	stop := context.AfterFunc(ctx, func() {
 		release()
 		cancel(ctx.Err())
@@ -88,14 +89,14 @@ func (x *exchange) report(err error) error {
 	return told
 }
 
-func (g *Session) noteFailure(line string) { g.remember(&g.failures, line) }
+func (s *Session) noteFailure(line string) { s.remember(&s.failures, line) }
 
 // note tells the caller that the request will not arrive as the task meant it.
 func (x *exchange) note(change string) { x.session.remember(&x.session.changes, x.service+": "+change) }
 
-func (g *Session) remember(lines *[]string, line string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (s *Session) remember(lines *[]string, line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if len(*lines) < maxFailures && !slices.Contains(*lines, line) {
 		*lines = append(*lines, line)
 	}
@@ -104,10 +105,10 @@ func (g *Session) remember(lines *[]string, line string) {
 // Failures says why admitted requests failed, or did not arrive as they were
 // meant: the first few distinct causes of each, safe to display. They are for
 // the caller, not for the task or a receipt.
-func (g *Session) Failures() []string {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return slices.Concat(g.failures, g.changes)
+func (s *Session) Failures() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Concat(s.failures, s.changes)
 }
 
 // spend charges t to the budget, and ends x if it does not fit.

@@ -27,7 +27,7 @@ func poolFor(req *http.Request, v verdict) pool {
 	return pool{routed: v.to.routed, h2c: needsHTTP2 && v.to.at.Scheme() == policy.HTTP}
 }
 
-func (g *Session) newTransport(p pool) *http.Transport {
+func (s *Session) newTransport(p pool) *http.Transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(!p.h2c)
 	protocols.SetHTTP2(true)
@@ -40,16 +40,16 @@ func (g *Session) newTransport(p pool) *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return g.dial(ctx, host, uint16(n), p.routed)
+			return s.dial(ctx, host, uint16(n), p.routed)
 		},
-		TLSClientConfig:        &tls.Config{RootCAs: g.plan.roots, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        &tls.Config{RootCAs: s.plan.roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    dialTimeout,
 		Protocols:              protocols,
 		ExpectContinueTimeout:  time.Second,
 		DisableCompression:     true,
-		MaxConnsPerHost:        g.limits.Connections,
-		MaxIdleConns:           g.limits.Connections,
-		MaxIdleConnsPerHost:    g.limits.Connections,
+		MaxConnsPerHost:        s.limits.Connections,
+		MaxIdleConns:           s.limits.Connections,
+		MaxIdleConnsPerHost:    s.limits.Connections,
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: maxHead,
 		HTTP2:                  &http.HTTP2Config{MaxReceiveBufferPerStream: 512 << 10}, // what a task that never reads can make the host hold
@@ -65,18 +65,18 @@ func (g *Session) newTransport(p pool) *http.Transport {
 //
 // A proxy that ends the task's TLS passes the server's request with URL.Scheme
 // and URL.Host set to where the task connected. Host and TLS.ServerName must agree.
-func (g *Session) RoundTrip(req *http.Request) (*http.Response, error) {
+func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 	closeBody := func() error { return nil }
 	if hasBody(req) {
 		closeBody = sync.OnceValue(req.Body.Close)
 	}
 	if req.URL == nil {
 		_ = closeBody()
-		return nil, g.deny(Denial{Reason: Malformed, Request: "a request with no URL"})
+		return nil, s.deny(Denial{Reason: Malformed, Request: "a request with no URL"})
 	}
-	v := g.plan.decide(req)
+	v := s.plan.decide(req)
 	request := describe(methodOf(req), req.URL.Scheme, req.URL.Host, pathOf(req.URL))
-	x, err := g.begin(req.Context(), v, request, headSize(req), req.ContentLength)
+	x, err := s.begin(req.Context(), v, request, headSize(req), req.ContentLength)
 	if err != nil {
 		_ = closeBody()
 		return nil, err
@@ -84,7 +84,7 @@ func (g *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	out := x.outgoing(req, v)
 	x.attachBody(out, req, v, closeBody)
-	resp, err := g.transports[poolFor(req, v)].RoundTrip(out)
+	resp, err := s.transports[poolFor(req, v)].RoundTrip(out)
 	if err != nil {
 		return nil, x.fail(err)
 	}
@@ -114,19 +114,24 @@ func (x *exchange) adopt(resp *http.Response, mayUpgrade bool) error {
 	case resp.Body == http.NoBody:
 		x.end(errFinished)
 	default:
-		resp.Body = &responseBody{x: x, body: resp.Body}
+		resp.Body = &responseBody{x: x, body: resp.Body, trailer: &resp.Trailer}
 	}
 	return nil
 }
 
 type responseBody struct {
-	x    *exchange
-	body io.ReadCloser
+	x       *exchange
+	body    io.ReadCloser
+	trailer *http.Header // which the transport fills at the end of body
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.x.read(b.body, p)
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) && b.x.ctx.Err() == nil {
+		if err := b.x.spend(Traffic{Received: headerSize(*b.trailer)}); err != nil {
+			*b.trailer = nil
+			return 0, err
+		}
 		b.x.end(io.EOF)
 	}
 	return n, err

@@ -15,10 +15,11 @@ import (
 // maxHead bounds a request's URL and headers, and a response's headers.
 const maxHead = 256 << 10
 
-// A verdict is a plan's decision on one request or tunnel.
+// A verdict is a plan's decision on one request or tunnel. The zero verdict denies.
 type verdict struct {
-	reason Reason // "" if admitted
-	allow  string
+	admitted bool
+	reason   Reason // why not
+	allow    string // for the Denial
 
 	rule   Rule
 	origin policy.Service
@@ -42,7 +43,7 @@ func (p *Plan) decide(req *http.Request) verdict {
 		return verdict{reason: Method}
 	}
 	v := p.match(origin, strings.TrimPrefix(pathOf(req.URL), wholeServer))
-	if v.reason != "" {
+	if !v.admitted {
 		return v
 	}
 	for _, m := range methods {
@@ -56,8 +57,8 @@ func (p *Plan) decide(req *http.Request) verdict {
 	return v
 }
 
-// forbidsBody is true of a GET or HEAD to a service that lists its methods,
-// since a server may take the body for a request with another.
+// forbidsBody is true of a GET or HEAD to a service that lists its methods. A
+// server may read such a body as a second request, whose method no one checked.
 func (v verdict) forbidsBody(req *http.Request) bool {
 	return len(v.rule.Methods) > 0 && bodiless(req)
 }
@@ -83,7 +84,7 @@ func (p *Plan) match(origin policy.Service, path string) verdict {
 		case !to.routed && (local(origin.Host()) || p.services[origin.Host()].denied()):
 			return verdict{reason: NotGlobal}
 		}
-		return verdict{rule: rule, origin: origin, to: to}
+		return verdict{admitted: true, rule: rule, origin: origin, to: to}
 	}
 	return miss
 }
@@ -172,7 +173,8 @@ func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
 		Method: methodOf(req),
 		URL:    exactURL(v.to.at, h.path),
 		Header: respelled(h.header, req.Header),
-		Close:  bodiless(req) && req.ContentLength > 0, // so that there is no second request
+		// A server may answer these without reading the body, and must not take that for a second request.
+		Close: bodiless(req) && req.ContentLength > 0 || h.header.Get("Expect") != "",
 	}
 	out.URL.RawQuery, out.URL.ForceQuery = h.query, req.URL.ForceQuery
 	return out.WithContext(x.ctx)

@@ -126,7 +126,7 @@ func TestTheLargestHead(t *testing.T) {
 	w.denied(g, w.get(largest+"x"), egress.Malformed)
 }
 
-func TestHeadersThatTheGateWrites(t *testing.T) {
+func TestHeadersThatTheSessionWrites(t *testing.T) {
 	w := newWorld(t)
 	w.serve(public+":80", hello)
 	g := w.open("http://a.test")

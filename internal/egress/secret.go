@@ -94,9 +94,9 @@ func newPlaceholders(grants []grant) map[string]string {
 
 // Env returns NAME=placeholder, sorted, for each secret granted to a host that
 // the step may call.
-func (g *Session) Env() []string {
+func (s *Session) Env() []string {
 	var env []string
-	for name, placeholder := range g.placeholders {
+	for name, placeholder := range s.placeholders {
 		env = append(env, name+"="+placeholder)
 	}
 	slices.Sort(env)
@@ -104,14 +104,14 @@ func (g *Session) Env() []string {
 }
 
 // swapSecrets puts the secrets granted to origin in place of their placeholders.
-func (g *Session) swapSecrets(h *head, origin policy.Service) {
+func (s *Session) swapSecrets(h *head, origin policy.Service) {
 	var plain, inQuery, inPath []string
-	for _, gr := range g.plan.grants {
-		if gr.host.CoversHost(origin) {
-			p := g.placeholders[gr.name]
-			plain = append(plain, p, gr.value)
-			inQuery = append(inQuery, p, strings.ReplaceAll(url.QueryEscape(gr.value), "+", "%20"))
-			if segment := url.PathEscape(gr.value); policy.Confined(segment) {
+	for _, g := range s.plan.grants {
+		if g.host.CoversHost(origin) {
+			p := s.placeholders[g.name]
+			plain = append(plain, p, g.value)
+			inQuery = append(inQuery, p, strings.ReplaceAll(url.QueryEscape(g.value), "+", "%20"))
+			if segment := url.PathEscape(g.value); policy.Confined(segment) {
 				inPath = append(inPath, p, segment)
 			}
 		}
@@ -134,15 +134,18 @@ func (g *Session) swapSecrets(h *head, origin policy.Service) {
 	}
 }
 
-var unescapedSegment = regexp.MustCompile(`^[\w.~!$&'()*+,;=:@-]*$`)
+var (
+	unescapedSegment = regexp.MustCompile(`^[\w.~!$&'()*+,;=:@-]*$`)
+	twoDots          = regexp.MustCompile(`\.\+*\.`) // a server may read + as a space, and drop it
+)
 
-// swapInPath passes over a segment whose other text could join with a value to
-// make a dot segment. To check the path again afterwards would not do: the
-// verdict would tell the task how the value begins.
+// swapInPath leaves the placeholder in a segment whose other text could join with
+// the secret to make a dot segment. Checking the path after the swap would not
+// do: a denial would tell the task how the secret begins.
 func swapInPath(path string, swap *strings.Replacer) string {
 	segments := strings.Split(path, "/")
 	for i, s := range segments {
-		if unescapedSegment.MatchString(s) && !strings.Contains(s, "..") {
+		if unescapedSegment.MatchString(s) && !twoDots.MatchString(s) {
 			segments[i] = swap.Replace(s)
 		}
 	}

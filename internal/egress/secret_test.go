@@ -116,6 +116,7 @@ func TestASecretInAPathCannotLeaveThePrefix(t *testing.T) {
 		{"a/b?c#d", "/a%2Fb/$.json", "/a%2Fb/a%2Fb%3Fc%23d.json"},
 		{"../x", "/$", "/$"},
 		{"/x", "/..$", "/..$"},
+		{"/x", "/.+.$", "/.+.$"},
 		{"e;", "/.%252$", "/.%252$"},
 	} {
 		w := newWorld(t)

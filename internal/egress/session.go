@@ -17,7 +17,7 @@ type Limits struct {
 	Requests      int64 // requests and tunnels, in all
 	Connections   int   // requests and tunnels open at once
 	RequestBytes  int64 // sent in all: URLs, headers and bodies
-	ResponseBytes int64 // received in all: headers and bodies
+	ResponseBytes int64 // received in all: headers, bodies and trailers
 }
 
 // Usage is what a step did. It holds no text that the task chose.
@@ -71,102 +71,102 @@ type Session struct {
 // If denied is not nil it hears of each denial, one at a time and never after
 // Close returns. It must be quick, and must not use the session.
 func (p *Plan) Open(limits Limits, denied func(Denial)) *Session {
-	g := &Session{
+	s := &Session{
 		plan: p, limits: limits, denied: denied, placeholders: newPlaceholders(p.grants),
 		services: map[string]Traffic{}, sockets: map[*socket]struct{}{},
 	}
-	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if len(p.rules) > 0 {
-		g.transports = map[pool]*http.Transport{}
+		s.transports = map[pool]*http.Transport{}
 		for _, kind := range []pool{{}, {routed: true}, {h2c: true}, {routed: true, h2c: true}} {
-			g.transports[kind] = g.newTransport(kind)
+			s.transports[kind] = s.newTransport(kind)
 		}
 	}
-	return g
+	return s
 }
 
 // Close cuts every connection and request at once, without waiting for any
 // service. Nothing is sent afterwards. A second call returns the same Usage.
-func (g *Session) Close() Usage {
-	g.mu.Lock()
-	g.cancel(ErrClosed)
-	sockets := g.sockets
-	g.sockets = nil
-	services := maps.Clone(g.services)
-	g.mu.Unlock()
+func (s *Session) Close() Usage {
+	s.mu.Lock()
+	s.cancel(ErrClosed)
+	sockets := s.sockets
+	s.sockets = nil
+	services := maps.Clone(s.services)
+	s.mu.Unlock()
 
-	for s := range sockets {
-		if tcp, ok := s.Conn.(*net.TCPConn); ok {
+	for sock := range sockets {
+		if tcp, ok := sock.Conn.(*net.TCPConn); ok {
 			_ = tcp.SetLinger(0) // or the kernel goes on sending what it has queued
 		}
-		_ = s.Conn.Close()
+		_ = sock.Conn.Close()
 	}
 
-	g.reportMu.Lock()
-	defer g.reportMu.Unlock()
-	return Usage{Services: services, Denials: g.denials}
+	s.reportMu.Lock()
+	defer s.reportMu.Unlock()
+	return Usage{Services: services, Denials: s.denials}
 }
 
 // deny reports d and returns the task's error.
-func (g *Session) deny(d Denial) error {
-	g.reportMu.Lock()
-	defer g.reportMu.Unlock()
-	if g.ctx.Err() != nil {
+func (s *Session) deny(d Denial) error {
+	s.reportMu.Lock()
+	defer s.reportMu.Unlock()
+	if s.ctx.Err() != nil {
 		return ErrClosed
 	}
-	g.denials++
-	if g.denied != nil {
-		g.denied(d)
+	s.denials++
+	if s.denied != nil {
+		s.denied(d)
 	}
 	return d.Reason
 }
 
 // reserve takes one request, one connection and head bytes from the budget, if
 // body bytes more would also fit.
-func (g *Session) reserve(service string, head, body int64) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	switch room := g.limits.RequestBytes - g.total.Sent; {
-	case g.ctx.Err() != nil:
+func (s *Session) reserve(service string, head, body int64) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch room := s.limits.RequestBytes - s.total.Sent; {
+	case s.ctx.Err() != nil:
 		return ErrClosed
-	case g.total.Requests >= g.limits.Requests:
+	case s.total.Requests >= s.limits.Requests:
 		return RequestCap
-	case g.open >= g.limits.Connections:
+	case s.open >= s.limits.Connections:
 		return ConnectionCap
 	case head > room || body > room-head:
 		return SendCap
-	case g.total.Received >= g.limits.ResponseBytes:
+	case s.total.Received >= s.limits.ResponseBytes:
 		return ReceiveCap
 	}
-	g.open++
-	g.record(service, Traffic{Requests: 1, Sent: head})
+	s.open++
+	s.record(service, Traffic{Requests: 1, Sent: head})
 	return nil
 }
 
-func (g *Session) release() {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.open--
+func (s *Session) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open--
 }
 
 // spend takes the bytes of t from the budget: all of them, or none.
-func (g *Session) spend(service string, t Traffic) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (s *Session) spend(service string, t Traffic) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
-	case g.ctx.Err() != nil:
+	case s.ctx.Err() != nil:
 		return ErrClosed
-	case t.Sent > g.limits.RequestBytes-g.total.Sent:
+	case t.Sent > s.limits.RequestBytes-s.total.Sent:
 		return SendCap
-	case t.Received > g.limits.ResponseBytes-g.total.Received:
+	case t.Received > s.limits.ResponseBytes-s.total.Received:
 		return ReceiveCap
 	}
-	g.record(service, t)
+	s.record(service, t)
 	return nil
 }
 
-func (g *Session) record(service string, t Traffic) {
-	g.total, g.services[service] = g.total.plus(t), g.services[service].plus(t)
+func (s *Session) record(service string, t Traffic) {
+	s.total, s.services[service] = s.total.plus(t), s.services[service].plus(t)
 }
 
 func (t Traffic) plus(u Traffic) Traffic {

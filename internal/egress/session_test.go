@@ -163,7 +163,7 @@ func TestConcurrentRequestsKeepToTheBudget(t *testing.T) {
 	})
 }
 
-func TestGatesShareNoConnectionOrSession(t *testing.T) {
+func TestSessionsShareNoConnectionOrTLSTicket(t *testing.T) {
 	w := newWorld(t)
 	w.serve(public+":443", hello)
 	p, err := w.prepare(w.rules("https://example.com"))

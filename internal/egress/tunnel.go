@@ -13,26 +13,26 @@ import (
 
 // Tunnels reports whether host and port are a tcp service of the step, so that
 // a guest's connection to them is for DialTCP and not for RoundTrip.
-func (g *Session) Tunnels(host string, port uint16) bool {
+func (s *Session) Tunnels(host string, port uint16) bool {
 	origin, err := policy.ParseOrigin(policy.TCP, hostPort(host, port))
-	return err == nil && slices.ContainsFunc(g.plan.rules, func(r Rule) bool { return r.Service.Serves(origin) })
+	return err == nil && slices.ContainsFunc(s.plan.rules, func(r Rule) bool { return r.Service.Serves(origin) })
 }
 
 // DialTCP opens a tunnel to a tcp service. It counts as one request, and ctx
 // bounds only the dialling. The connection has a CloseWrite method, and does
 // not tell its addresses.
-func (g *Session) DialTCP(ctx context.Context, host string, port uint16) (net.Conn, error) {
+func (s *Session) DialTCP(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	authority := hostPort(host, port)
 	v := verdict{reason: Malformed}
 	if origin, err := policy.ParseOrigin(policy.TCP, authority); err == nil {
-		v = g.plan.match(origin, "")
+		v = s.plan.match(origin, "")
 	}
-	x, err := g.begin(context.WithoutCancel(ctx), v, describe("connection to", policy.TCP, authority, ""), int64(len(authority)), 0)
+	x, err := s.begin(context.WithoutCancel(ctx), v, describe("connection to", policy.TCP, authority, ""), int64(len(authority)), 0)
 	if err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { x.end(ctx.Err()) })()
-	conn, err := g.dial(x.ctx, v.to.at.Host(), v.to.at.Port(), v.to.routed)
+	conn, err := s.dial(x.ctx, v.to.at.Host(), v.to.at.Port(), v.to.routed)
 	if err != nil {
 		return nil, x.fail(err)
 	}

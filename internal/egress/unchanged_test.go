@@ -56,9 +56,9 @@ func TestWhatAServiceReads(t *testing.T) {
 	const url = "http://a.test"
 	x := func() io.Reader { return strings.NewReader("x") }
 	for want, req := range map[string]func(*world) *http.Request{
-		"GET /|Connection: close|Content-Length: 1||x":    func(w *world) *http.Request { return w.request("GET", url, x()) },
-		"PUT /|Content-Length: 1||x":                      func(w *world) *http.Request { return w.request("PUT", url, x(), "Expect", "other") },
-		"PUT /|Content-Length: 1|Expect: 100-continue||x": func(w *world) *http.Request { return w.request("PUT", url, x(), "expect", "100-Continue") },
+		"GET /|Connection: close|Content-Length: 1||x":                      func(w *world) *http.Request { return w.request("GET", url, x()) },
+		"PUT /|Content-Length: 1||x":                                        func(w *world) *http.Request { return w.request("PUT", url, x(), "Expect", "other") },
+		"PUT /|Connection: close|Content-Length: 1|Expect: 100-continue||x": func(w *world) *http.Request { return w.request("PUT", url, x(), "expect", "100-Continue") },
 		"GET /||":                     func(w *world) *http.Request { return w.get(url, "Expect", "100-continue", "Upgrade", "h2c") },
 		"MKCOL /|Content-Length: 0||": func(w *world) *http.Request { return w.request("MKCOL", url, nil, "content-length", "0") },
 		"OPTIONS /||":                 func(w *world) *http.Request { return w.request("OPTIONS", url, nil) },
@@ -117,6 +117,29 @@ func TestTrailersAreCheckedAndCounted(t *testing.T) {
 		equal(t, "sent", w.limits.RequestBytes, int64(len("PUT"+"example.com"+"/"+"Sum,"+"x"+"Sum: 1\r\n")))
 		w.denied(w.open(url), put(http.Header{"Sum": {"12"}}), egress.SendCap)
 		w.denied(w.open(url), put(http.Header{"Sum": {"\n"}}), egress.Malformed)
+	})
+}
+
+func TestAResponsesTrailersAreCounted(t *testing.T) {
+	eachProtocol(t, func(rw http.ResponseWriter, _ *http.Request) {
+		rw.Header()["Date"], rw.Header()["Content-Type"] = nil, nil
+		_ = http.NewResponseController(rw).Flush()
+		rw.Header().Set(http.TrailerPrefix+"Sum", "1")
+	}, func(t *testing.T, w *world, url string) {
+		const size = int64(len("Sum: 1\r\n"))
+		for limit, want := range map[int64]error{size: nil, size - 1: egress.ReceiveCap} {
+			w.limits.ResponseBytes = limit
+			g := w.open(url)
+			resp, err := g.RoundTrip(w.get(url))
+			must(t, err)
+			for range 2 { // a read after the end counts nothing again
+				_, err = io.ReadAll(resp.Body)
+				equal(t, "error", err, want)
+			}
+			resp.Body.Close()
+			equal(t, "the task has the trailer", resp.Trailer.Get("Sum") == "1", want == nil)
+			equal(t, "denied", g.Close().Denials > 0, want != nil)
+		}
 	})
 }
 

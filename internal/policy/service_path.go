@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -22,9 +23,11 @@ const (
 	reserved   = "/!$&'()+,;=:@"
 )
 
-// disguises start the spellings of a dot or a separator that only a careless
-// decoder reads: %u002e, and overlong UTF-8.
-var disguises = []string{"%u00", "%U00", "\xc0", "\xc1", "\xe0\x80", "\xe0\x81", "\xf0\x80", "\xf0\x82", "\xf0\x8f", "\xf8\x80", "\xfc\x80"}
+// Only a careless decoder reads these, and it may read a dot or a separator.
+var (
+	wideEscape = regexp.MustCompile(`%[uU][[:xdigit:]]{4}`)                                                                   // as in %u002e and %uff0e
+	overlong   = []string{"\xc0", "\xc1", "\xe0\x80", "\xe0\x81", "\xf0\x80", "\xf0\x82", "\xf0\x8f", "\xf8\x80", "\xfc\x80"} // UTF-8
+)
 
 // parsePrefix normalises a path that has lost its first slash, as RFC 3986
 // section 6.2.2 does.
@@ -58,8 +61,8 @@ func parsePrefix(path string) (string, error) {
 	return b.String(), nil
 }
 
-// Under reports whether path starts with the whole segments of prefix. It takes
-// Confined as well to know that the path stays there.
+// Under reports whether path starts with the whole segments of prefix. Such a
+// path may still climb out with dot segments: see Confined.
 func Under(prefix, path string) bool {
 	_, ok := CutPrefix(prefix, path)
 	return ok
@@ -125,11 +128,14 @@ func plainSegment(s string) bool {
 // UTF-8 may complete an escape.
 func ambiguous(s string) bool {
 	return strings.ContainsFunc(s, unicode.IsControl) || !utf8.ValidString(s) && strings.Contains(s, "%") ||
-		slices.ContainsFunc(disguises, func(d string) bool { return strings.Contains(s, d) })
+		wideEscape.MatchString(s) || slices.ContainsFunc(overlong, func(d string) bool { return strings.Contains(s, d) })
 }
 
-// separates is true of bytes that are not UTF-8 too, since a server may drop them.
-func separates(r rune) bool { return r == '/' || r == '\\' || r == utf8.RuneError }
+// separates is true of a slash, of what Windows code pages turn into a slash or
+// backslash, and of bytes that are not UTF-8, since a server may drop them.
+func separates(r rune) bool {
+	return strings.ContainsRune(`/\∕∖⁄¥₩`, r) || r == utf8.RuneError
+}
 
 func dotSegment(s string) bool {
 	if i := strings.IndexAny(s, ";?#"); i >= 0 {

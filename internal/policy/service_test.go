@@ -139,6 +139,7 @@ var escapingPaths = []string{
 	"/v1/%EF%BC%8E%EF%BC%8E/x", "/v1/..%EF%BC%8Fb", "/v1/..%00", "/v1/.%09./x",
 	"/v1/..%2fx", "/v1/..%252fx", "/v1/%2f..", "/v1/a%255c%252e%252e", "/v1/a%2f..;x", "/v1/..#", "/v1/%%32%65%%32%65", "/v1/%U002e", "/v1/a%0d%0ab",
 	"/v1/..%ff", "/v1/.%ff.", "/v1/%25%ff2e%25%ff2e", "/v1/a%c1%9cb", "/v1/%e0%80%ae", "/v1/%f0%80%80%ae", "/v", "/%761",
+	"/v1/%uff0e%uff0e/x", "/v1/..%25u2215x", "/v1/..%E2%88%95x", "/v1/..∖x", "/v1/..⁄x", "/v1/..¥x", "/v1/..₩x",
 }
 
 func TestServiceAdmits(t *testing.T) {
@@ -146,7 +147,7 @@ func TestServiceAdmits(t *testing.T) {
 	for _, p := range []string{
 		"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/5%25off", "/v1/caf%C3%A9", "/v1/a;b=c",
 		"/v1/@team%2fwidget", "/v1/a%252Fb", "/v1/dir%2F.env", "/v1/a%5cb", `/v1/a\b`, "/v1/a%EF%BC%8Fb", "/v1//a", "/v1/https%3A%2F%2Fa.test%2F",
-		"/v1/caf%E9.txt", "/v1/50%25ab", "/v1/100%", "/v1/é|",
+		"/v1/caf%E9.txt", "/v1/50%25ab", "/v1/100%", "/v1/é|", "/v1/100%25useful", "/v1/¥100",
 	} {
 		if !s.Admits(origin, p) {
 			t.Errorf("%s was refused", p)

@@ -24,7 +24,7 @@ const (
 	// moment is how long a lock is waited for in silence, even after an interruption:
 	// an interrupted run is still logged, though another is being logged just then.
 	moment = time.Second
-	// unattended ends a wait that nobody could interrupt.
+	// unattended is the longest wait in a program that has not called Attend.
 	unattended = time.Minute
 )
 

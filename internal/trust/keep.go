@@ -24,7 +24,7 @@ func (s *Store) Resolve(a *flow.Analysis, c Choice) Choice {
 			inForce = append(inForce, e)
 		}
 	}
-	// Revoking is no way to shed the screen.
+	// Revoking a contract and endorsing it again must not remove its screen.
 	from := append(inForce, own)
 	if own.Active() {
 		from = []Endorsement{own}

@@ -66,7 +66,6 @@ func (s *Store) pinFor(a *flow.Analysis) (Endorsement, error) {
 	case !base.Pinned:
 		reasons = []string{"its code or limits differ, and you have no pin on it"}
 	case damage != nil:
-		// Whose record it was, and what it said, is unknown.
 		return Endorsement{}, errors.Join(fault.Refused("no update is endorsed automatically while a damaged record could hide a revocation"), damage)
 	case slices.ContainsFunc(named, func(e Endorsement) bool { return e.Revoked.After(base.Endorsed) }):
 		reasons = []string{"your pin ended when you revoked a contract of this name"}

@@ -26,7 +26,7 @@ type Terms struct {
 	MaxMemory int64         `json:"max_memory,omitempty"`  // of a step
 	MinTier   policy.Tier   `json:"min_tier,omitempty"`    // of a VM step
 	// Gates has the highest tier of each function whose output is quarantined.
-	// MinTier alone would let a contract of mixed tiers shed its quarantine.
+	// MinTier alone would let a contract of mixed tiers lose its quarantine.
 	Gates   map[string]policy.Tier `json:"gates,omitempty"`
 	Kinds   []contract.Kind        `json:"kinds,omitempty"`
 	Relays  []Relay                `json:"relays,omitempty"`

@@ -89,12 +89,12 @@ func (p *parser) foreignRef(pkg string, at pos) ref {
 	return ref{pkg: pkg + p.version(), name: strings.Join(names, "/"), pos: at}
 }
 
-// gates reads attributes such as @since. Every feature counts as enabled.
-func (p *parser) gates() {
+// attributes skips those such as @since. Every feature counts as enabled.
+func (p *parser) attributes() {
 	known := []string{"since", "unstable", "deprecated", "external-id"}
 	for p.accept("@") {
-		if gate := p.name(); !slices.Contains(known, gate.text) {
-			p.fail(gate.pos, "unknown gate %s%s", gate, text.Suggest(gate.text, known))
+		if name := p.name(); !slices.Contains(known, name.text) {
+			p.fail(name.pos, "unknown attribute %s%s", name, text.Suggest(name.text, known))
 		}
 		p.list("(", ")", func() {
 			if p.tok.kind == tokString {
@@ -112,7 +112,7 @@ func (p *parser) gates() {
 }
 
 func (p *parser) packageItem(in *section) {
-	p.gates()
+	p.attributes()
 	switch {
 	case p.accept("interface"):
 		s := p.declareScope(in)
@@ -154,7 +154,7 @@ func (p *parser) declareScope(in *section) *scope {
 }
 
 func (p *parser) interfaceItem(s *scope) {
-	if p.gates(); p.typeItem(s) {
+	if p.attributes(); p.typeItem(s) {
 		return
 	}
 	name := p.name()
@@ -166,7 +166,7 @@ func (p *parser) interfaceItem(s *scope) {
 }
 
 func (p *parser) worldItem(s *scope) {
-	p.gates()
+	p.attributes()
 	switch {
 	case p.typeItem(s):
 	case p.accept("import"), p.accept("export"):

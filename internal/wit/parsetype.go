@@ -72,7 +72,7 @@ func (p *parser) use(s *scope) {
 }
 
 func (p *parser) method() {
-	if p.gates(); !p.accept("constructor") {
+	if p.attributes(); !p.accept("constructor") {
 		p.name()
 		p.expect(":")
 		p.accept("static")

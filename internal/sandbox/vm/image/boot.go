@@ -60,7 +60,7 @@ func (s *Store) boot(ctx context.Context, agentPath, kernelPath string) (machine
 }
 
 // kernel hashes the cached kernel only when its size or time is new. A restored
-// machine never reads it, and the gate hashes the copy that a cold one boots.
+// machine never reads it, and the seal hashes the copy that a cold one boots.
 func (s *Store) kernel(source digest.Digest, load func() (*linux, error)) (machine.File, error) {
 	cache, slot := s.config.Cache, key(source)
 	var verified machine.File

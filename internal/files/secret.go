@@ -36,11 +36,4 @@ func secretShaped(name string) bool {
 }
 
 // underSecret reports whether name, or any folder on the way to it, looks like a secret.
-func underSecret(name string) bool {
-	for ; name != path.Dir(name); name = path.Dir(name) {
-		if secretShaped(name) {
-			return true
-		}
-	}
-	return false
-}
+func underSecret(name string) bool { return AtOrAbove(name, secretShaped) }

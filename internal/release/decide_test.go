@@ -90,6 +90,8 @@ func TestTheReasonForHolding(t *testing.T) {
 	const offSchema = "OFF_SCHEMA: line 1 of the verdicts: "
 	for _, c := range []struct{ old, changed, want string }{
 		{a.Digest.Hex(), "abc", offSchema + "sha256 is not 64 lower-case hex digits"},
+		{"{", `{"private":1,`, offSchema + "it has an unknown or repeated key, or a value of the wrong type"},
+		{"[]", "null", offSchema + "it has no list of flags"},
 		{"SAFE", "FINE", offSchema + "verdict has an unknown value"},
 		{"NONE", "OTHER", offSchema + "error_code has an unknown value"},
 		{"[]", `["clean"]`, offSchema + "flags has an unknown or repeated value"},
@@ -105,7 +107,8 @@ func TestTheReasonForHolding(t *testing.T) {
 
 func TestALineThatNamesNoFile(t *testing.T) {
 	for line, want := range map[string]string{
-		`["name","a"]`:    "it is not one JSON object",
+		`["name","a"]`:    "it is not one JSON object with a string for a name",
+		`{"name":1}`:      "it is not one JSON object with a string for a name",
 		`{"name":"../a"}`: "it does not have one valid name",
 	} {
 		if v, err := parseVerdict([]byte(line)); v.Name != "" || fmt.Sprint(err) != want {

@@ -211,7 +211,7 @@ func TestAnUnusableLedgerDenies(t *testing.T) {
 	}
 	sound := must(os.ReadFile("testdata/ledger.json"))
 	with := func(old, changed string) string { return strings.Replace(string(sound), old, changed, 1) }
-	for _, content := range []string{"", "{}", "null", string(sound[:40]), with(`"a": 1`, `"a": -1`), with(`"a": 1`, `"a": 5, "a": 1`),
+	for _, content := range []string{"", "{}", "null", string(sound[:40]), with(`"a": 1`, `"a": -1`), with(`"a": 1`, `"a": null`), with(`"a": 1`, `"a": 5, "a": 1`),
 		with(`"version": 1`, `"version": 2`), with("2026-01-03", "0"), with("runs", "ran"),
 		with(`"version": 1`, `"version": 0`), with("{\n    \"a\": 1\n  }", "null")} {
 		home := t.TempDir()

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +10,7 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // version is that of the ledger, the report, the audit and the record.
@@ -55,7 +55,7 @@ func debit(path, label string, most int, today string) (int, error) {
 	}
 	defer lock.Close()
 	var l ledger
-	err = load(path, &l, &l.Version)
+	err = load(path, &l)
 	if _, noDay := time.Parse(time.DateOnly, l.Day); err == nil && (noDay != nil || l.Runs == nil) {
 		err = errDamaged
 	}
@@ -74,31 +74,18 @@ func debit(path, label string, most int, today string) (int, error) {
 
 var errDamaged = errors.New("it is damaged")
 
-func encode(v any) ([]byte, error) {
-	data, err := json.MarshalIndent(v, "", "  ")
-	return append(data, '\n'), err
-}
-
 func save(path string, perm fs.FileMode, v any) error {
-	data, err := encode(v)
+	data, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
 		return err
 	}
-	return store.WriteFile(path, perm, data)
+	return store.WriteFile(path, perm, append(data, '\n'))
 }
 
-// load reads into v, whose version field is at found, only what save could have written.
-func load(path string, v any, found *int) error {
+func load(path string, v any) error {
 	data, err := store.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	err = json.Unmarshal(data, v)
-	if *found > version {
-		return fmt.Errorf("it has version %d, from a later release of Cordon", *found)
-	}
-	if again, _ := encode(v); err != nil || *found != version || !bytes.Equal(again, data) {
-		return errDamaged
-	}
-	return nil
+	return text.DecodeJSON(data, v)
 }

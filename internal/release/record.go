@@ -2,7 +2,6 @@ package release
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,6 +17,7 @@ import (
 	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // A record says where a run's folder is, and what the caller took out of held/.
@@ -46,7 +46,7 @@ func (o *Folder) Record(home string) error {
 func (o *Folder) record(home string) (record, error) {
 	var r record
 	path := recordPath(home, o.RunID)
-	if err := load(path, &r, &r.Version); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := load(path, &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return r, fault.Refused("cannot use the record in %s: %w", path, err)
 	}
 	return r, nil
@@ -101,18 +101,16 @@ func Find(home, run string) (*Folder, error) {
 	}
 	r := record{Out: run}
 	if namePattern.MatchString(run) && filename.Host.Holds(run) {
-		if err := load(recordPath(home, run), &r, &r.Version); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := load(recordPath(home, run), &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Refused("cannot use the record in %s: %w", recordPath(home, run), err)
 		}
 	}
 	o := &Folder{Dir: r.Out}
 	data, err := os.ReadFile(o.AuditPath())
 	if err == nil {
-		err = json.Unmarshal(data, &o.Audit)
+		err = text.DecodeJSON(data, &o.Audit)
 	}
 	switch {
-	case err == nil && o.Version != version:
-		err = fmt.Errorf("it has version %d, and this release of Cordon reads version %d", o.Version, version)
 	case err == nil && (!namePattern.MatchString(o.RunID) || slices.ContainsFunc(o.Files, malformed)):
 		err = errDamaged
 	case err == nil && r.RunID != "" && r.RunID != o.RunID:
@@ -162,7 +160,7 @@ func (o *Folder) Held(name string) (File, error) {
 }
 
 // ReleaseByHand records that the caller releases f, then copies it and returns
-// its path. That is never in released/, which has only what passed the gate.
+// its path. That is never in released/, which has only what the screen or quarantine let out.
 func (o *Folder) ReleaseByHand(home string, f File, now time.Time) (string, error) {
 	err := o.amend(home, func(r *record) {
 		r.ByHand = append(r.ByHand, ByHand{now.UTC().Truncate(time.Second), f.Name, f.Digest, f.Held})

@@ -61,7 +61,7 @@ func TestFindRefusesWhatCordonDidNotWrite(t *testing.T) {
 		{record, "{", "", "cannot use the record"},
 		{record, `"version": 1`, `"version": 2`, "version 2, from a later release"},
 		{audit, `"version": 1`, `"version": 2`, "it has version 2"},
-		{audit, "{", "", "invalid character"},
+		{audit, "{", "", "not a JSON object"},
 		{audit, "run-1", "run-2", "it is that of another run"},
 		{audit, "run-1", "../run-1", "it is damaged"},
 		{audit, "sha256:", "sha256:../", "it is damaged"},

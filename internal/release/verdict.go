@@ -1,14 +1,16 @@
 package release
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/text"
 )
 
 // A Verdict is a screener's word on one file. None of it is ever released.
@@ -22,7 +24,6 @@ type Verdict struct {
 
 // The closed schema.
 var (
-	keys        = []string{"name", "sha256", "verdict", "error_code", "flags"}
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,40}$`)
 	verdicts    = []string{"SAFE", "HELD", "ERROR"}
 	errorCodes  = []string{"NONE", "EXTRACT_FAIL", "OFF_SCHEMA", "DETECTOR_ERROR", "UNSUPPORTED"}
@@ -34,55 +35,42 @@ const maxVerdictLine = 1 << 10
 // parseVerdict accepts one JSON object with each key of the schema once. With
 // an error, the Verdict has only a Name, and only if the line is about that one file.
 func parseVerdict(line []byte) (Verdict, error) {
-	members, err := membersOf(line)
-	if err != nil {
-		return Verdict{}, err
+	if len(line) > maxVerdictLine {
+		return Verdict{}, fmt.Errorf("it is longer than %d bytes", maxVerdictLine)
 	}
-	var v Verdict
-	if names := members["name"]; len(names) != 1 || json.Unmarshal(names[0], &v.Name) != nil || !namePattern.MatchString(v.Name) {
+	var about struct {
+		Names names `json:"name"`
+	}
+	if json.Unmarshal(line, &about, jsontext.AllowDuplicateNames(true)) != nil {
+		return Verdict{}, errors.New("it is not one JSON object with a string for a name")
+	}
+	if len(about.Names) != 1 || !namePattern.MatchString(about.Names[0]) {
 		return Verdict{}, errors.New("it does not have one valid name")
 	}
-	if err := v.fill(members); err != nil {
-		return Verdict{Name: v.Name}, err
+	var v Verdict
+	if err := v.decode(line); err != nil {
+		return Verdict{Name: about.Names[0]}, err
 	}
 	return v, nil
 }
 
-// membersOf keeps what Unmarshal would hide: repeated keys, and their exact spelling.
-func membersOf(line []byte) (map[string][]json.RawMessage, error) {
-	if len(line) > maxVerdictLine {
-		return nil, fmt.Errorf("it is longer than %d bytes", maxVerdictLine)
-	}
-	d := json.NewDecoder(bytes.NewReader(line))
-	if first, _ := d.Token(); first != json.Delim('{') || !json.Valid(line) {
-		return nil, errors.New("it is not one JSON object")
-	}
-	members := map[string][]json.RawMessage{}
-	for d.More() {
-		var raw json.RawMessage
-		token, err := d.Token()
-		if err := errors.Join(err, d.Decode(&raw)); err != nil {
-			return nil, err
-		}
-		key, _ := token.(string)
-		members[key] = append(members[key], raw)
-	}
-	return members, nil
+// names collects each value of a key that may be repeated.
+type names []string
+
+func (n *names) UnmarshalJSON(data []byte) error {
+	*n = append(*n, "")
+	return json.Unmarshal(data, &(*n)[len(*n)-1])
 }
 
-func (v *Verdict) fill(members map[string][]json.RawMessage) error {
-	for i, into := range []any{&v.Name, &v.SHA256, &v.Verdict, &v.ErrorCode, &v.Flags} {
-		switch found := members[keys[i]]; {
-		case len(found) != 1:
-			return fmt.Errorf("%s is missing or repeated", keys[i])
-		case string(found[0]) == "null" || json.Unmarshal(found[0], into) != nil:
-			return fmt.Errorf("%s has the wrong type", keys[i])
-		}
+// decode never quotes the line, whose words are the screener's.
+func (v *Verdict) decode(line []byte) error {
+	if text.DecodeJSON(line, v) != nil {
+		return errors.New("it has an unknown or repeated key, or a value of the wrong type")
 	}
 	_, badHash := digest.Parse("sha256:" + v.SHA256)
 	switch {
-	case len(members) != len(keys):
-		return errors.New("it has an unknown key")
+	case v.Flags == nil:
+		return errors.New("it has no list of flags")
 	case badHash != nil:
 		return errors.New("sha256 is not 64 lower-case hex digits")
 	case !slices.Contains(verdicts, v.Verdict):

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/text"
 )
 
 // A Cache holds data that can be rebuilt from a source. An entry is the file
@@ -169,7 +170,7 @@ func (c *Cache) open(kind string, source digest.Digest, m measure) (*Entry, erro
 		return nil, err
 	}
 	var r record
-	if err := json.Unmarshal(data, &r); err != nil {
+	if err := text.DecodeJSON(data, &r); err != nil {
 		return nil, err
 	}
 	f, err := c.Open(kind, source)
@@ -177,7 +178,7 @@ func (c *Cache) open(kind string, source digest.Digest, m measure) (*Entry, erro
 		return nil, err
 	}
 	e := &Entry{File: f, Size: r.Size, Digest: r.Digest}
-	if info, err := f.Stat(); err == nil && r.Version == recordVersion && r.Source == source && r.Size == info.Size() {
+	if info, err := f.Stat(); err == nil && r.Source == source && r.Size == info.Size() {
 		if found, err := m(e); err == nil && found == r.Digest {
 			return e, nil
 		}

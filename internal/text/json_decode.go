@@ -36,14 +36,24 @@ func DecodeJSON(data []byte, v any) error {
 			return errors.New("it has no valid version")
 		}
 	}
-	if e, ok := errors.AsType[*json.SemanticError](err); ok && errors.Is(e, json.ErrUnknownName) {
-		return fmt.Errorf("unknown key %.80q", e.JSONPointer.LastToken())
-	} else if ok {
-		return fmt.Errorf("the value at %.80q has the wrong type or form", e.JSONPointer)
-	} else if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+	return reworded(err)
+}
+
+// reworded says what is wrong in terms of the file, and not of Go's types.
+func reworded(err error) error {
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return fmt.Errorf("%w at byte %d", e.Err, e.ByteOffset)
 	}
-	return err
+	switch e, ok := errors.AsType[*json.SemanticError](err); {
+	case !ok:
+		return err
+	case errors.Is(e, json.ErrUnknownName):
+		return fmt.Errorf("unknown key %.80q", e.JSONPointer.LastToken())
+	case e.JSONPointer == "":
+		return errors.New("it is not a JSON object")
+	default:
+		return fmt.Errorf("the value at %.80q has the wrong type or form", e.JSONPointer)
+	}
 }
 
 var strict = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(

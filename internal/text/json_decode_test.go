@@ -23,7 +23,7 @@ func TestDecodeJSON(t *testing.T) {
 		`{"version":1}{}`:                                  "after top-level value",
 		`{"version":1`:                                     "unexpected EOF",
 		``:                                                 "unexpected EOF",
-		`null`:                                             "wrong type",
+		`null`:                                             "not a JSON object",
 		`{}`:                                               "no valid version",
 		`{"version":2}`:                                    "it has version 2, from a later release",
 		`{"other":1,"version":3}`:                          "it has version 3, from a later release",

@@ -2,7 +2,6 @@
 package trust
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // Version is the version of an endorsement's file.
@@ -79,16 +79,14 @@ func (s *Store) read(identity digest.Digest) (Endorsement, bool, error) {
 		return e, false, nil
 	}
 	if err == nil {
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.DisallowUnknownFields()
-		err = decoder.Decode(&e)
+		err = text.DecodeJSON(data, &e)
 	}
 	_, badShape := digest.Parse(string(e.Shape))
 	_, badPin := digest.Parse(string(cmp.Or(e.Under, identity)))
 	switch {
-	case e.Version > Version:
-		return Endorsement{}, false, fault.Refused("the endorsement in %s has version %d, from a later release of Cordon; use that release", s.path(identity), e.Version)
-	case err == nil && (!json.Valid(data) || e.Version != Version || e.Identity != identity || e.Name == "" || badShape != nil || badPin != nil || e.Endorsed.IsZero()):
+	case errors.Is(err, text.ErrLater):
+		return Endorsement{}, false, fault.Refused("cannot read the endorsement in %s: %w; use that release", s.path(identity), err)
+	case err == nil && (e.Identity != identity || e.Name == "" || badShape != nil || badPin != nil || e.Endorsed.IsZero()):
 		err = errors.New("it is not a whole record of that contract")
 	}
 	if err != nil {

@@ -17,8 +17,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/value"
@@ -214,15 +212,10 @@ func (c *copier) wanted(e files.Entry, parent *scope) bool {
 
 // included reports whether --include names e, a folder above it, or a path in it.
 func (c *Stage) included(e files.Entry) bool {
-	return slices.ContainsFunc(c.include, func(pattern string) bool {
+	return files.Covers(c.include, c.source, e.Name) || e.Mode.IsDir() && slices.ContainsFunc(c.include, func(pattern string) bool {
 		typed, _ := filepath.Abs(pattern)
-		within, _ := filepath.Rel(c.source, typed)
-		return slices.ContainsFunc([]string{pattern, within}, func(pattern string) bool {
-			pattern = path.Clean(filepath.ToSlash(pattern))
-			return e.Mode.IsDir() && strings.HasPrefix(pattern, e.Name+"/") || atOrAbove(e.Name, func(at string) bool {
-				return doublestar.MatchUnvalidated(pattern, at) || doublestar.MatchUnvalidated(pattern, path.Base(at))
-			})
-		})
+		return strings.HasPrefix(path.Clean(filepath.ToSlash(pattern)), e.Name+"/") ||
+			strings.HasPrefix(typed, filepath.Join(c.source, e.Name)+string(filepath.Separator))
 	})
 }
 

@@ -25,7 +25,7 @@ func (c *copier) repository(ctx context.Context, name string) error {
 	}
 	var hidden []string
 	for i, entry := range r.index.entries {
-		if atOrAbove(path.Join(name, entry.name), func(at string) bool { return c.left[at] }) {
+		if files.AtOrAbove(path.Join(name, entry.name), func(at string) bool { return c.left[at] }) {
 			r.index.entries[i].extended |= skipWorktree // or git would take it for deleted
 			hidden = append(hidden, entry.name)
 		}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // A journal lists the renames that make up an apply. Each is between a path in
@@ -67,9 +68,9 @@ func (s *Store) settle(notice func(string, ...any)) error {
 		}
 		var j journal
 		if err == nil {
-			err = json.Unmarshal(data, &j)
+			err = text.DecodeJSON(data, &j)
 		}
-		if err == nil && (j.Version != version || !strings.HasPrefix(j.Slots, store.TempPrefix) || filepath.Base(j.Slots) != j.Slots) {
+		if err == nil && (!strings.HasPrefix(j.Slots, store.TempPrefix) || filepath.Base(j.Slots) != j.Slots) {
 			err = errors.New("it is not a journal that this Cordon can read")
 		}
 		if err != nil {

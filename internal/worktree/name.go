@@ -36,21 +36,11 @@ func underGit(name string) bool {
 // writable reports whether a change may have the slash-separated path name.
 func writable(name string) bool {
 	return name != "." && name == path.Clean(name) && filepath.IsLocal(name) && !strings.Contains(name, "\x00") && !underGit(name) &&
-		!strings.Contains("/"+name, "/"+store.TempPrefix) && !atOrAbove(name, func(at string) bool { return !filename.Host.Holds(path.Base(at)) })
+		!strings.Contains("/"+name, "/"+store.TempPrefix) && !files.AtOrAbove(name, func(at string) bool { return !filename.Host.Holds(path.Base(at)) })
 }
 
 func linkAllowed(name, target string) bool {
 	return files.LinkStaysInside(name, target) && !underGit(target)
-}
-
-// atOrAbove reports whether name, or a folder on the way to it, passes test.
-func atOrAbove(name string, test func(string) bool) bool {
-	for ; name != path.Dir(name); name = path.Dir(name) {
-		if test(name) {
-			return true
-		}
-	}
-	return false
 }
 
 // activeNames are files and folders that common tools run, or take commands
@@ -62,7 +52,7 @@ var activeNames = []string{
 }
 
 func active(name string) bool {
-	return atOrAbove(filename.Fold(name), func(at string) bool {
+	return files.AtOrAbove(filename.Fold(name), func(at string) bool {
 		return slices.ContainsFunc(activeNames, func(glob string) bool { return doublestar.MatchUnvalidated(glob, path.Base(at)) })
 	})
 }

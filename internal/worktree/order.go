@@ -9,6 +9,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"example.com/cordon/internal/text"
 )
 
 const orderName = "order.json"
@@ -45,7 +47,7 @@ func (c *Changes) times(now time.Time) (map[rawPath]time.Time, error) {
 	var o order
 	data, err := fs.ReadFile(c.archive, orderName)
 	if err == nil {
-		err = json.Unmarshal(data, &o)
+		err = text.DecodeJSON(data, &o)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the kept changes of run %s are damaged: %w", c.Run, err)

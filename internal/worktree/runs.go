@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // A run is the record, in RUN.json, of one run on a folder. It is written before
@@ -64,10 +65,7 @@ func (s *Store) readRun(id string) *run {
 	r := &run{id: id, kept: exists(s.archive(id))}
 	data, err := store.ReadFile(s.record(id))
 	if err == nil {
-		err = json.Unmarshal(data, r)
-	}
-	if err == nil && r.Version != version {
-		err = fmt.Errorf("it has version %d, and this Cordon reads version %d", r.Version, version)
+		err = text.DecodeJSON(data, r)
 	}
 	if err != nil {
 		r.damage = fmt.Errorf("cannot read %s: %w", s.record(id), err)

@@ -111,7 +111,7 @@ func (c *Stage) sift(ctx context.Context, changed string, deleted []string, noti
 		notice("dropped changes whose name or target is reserved, as .git is: %s", files.Some(unfit))
 	}
 	for name := range c.files {
-		if !written[name] && atOrAbove(name, func(at string) bool { return gone[at] }) {
+		if !written[name] && files.AtOrAbove(name, func(at string) bool { return gone[at] }) {
 			removed = append(removed, name)
 		}
 	}

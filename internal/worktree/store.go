@@ -15,7 +15,9 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/filename"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
 )
 
 // version is that of the manifest, the order, the record and the journal.
@@ -67,17 +69,15 @@ func (m *manifest) summary() Summary {
 
 func parseManifest(r io.Reader) (*manifest, error) {
 	m := new(manifest)
-	if err := json.NewDecoder(r).Decode(m); err != nil {
+	data, err := io.ReadAll(r)
+	if err := cmp.Or(err, text.DecodeJSON(data, m)); err != nil {
 		return nil, err
-	}
-	if m.Version != version {
-		return nil, fmt.Errorf("they have version %d, and this Cordon reads version %d", m.Version, version)
 	}
 	written := map[string]bool{}
 	for i, ch := range m.Changes {
 		name := string(ch.Path)
 		if !writable(name) || i > 0 && ch.Path <= m.Changes[i-1].Path || ch.Old == ch.New || !wellFormed(ch.Old) || !wellFormed(ch.New) ||
-			ch.New.present() && atOrAbove(path.Dir(name), func(at string) bool { return written[at] }) {
+			ch.New.present() && files.AtOrAbove(path.Dir(name), func(at string) bool { return written[at] }) {
 			return nil, fmt.Errorf("the change to %q is not allowed", name)
 		}
 		written[name] = ch.New.present()

@@ -45,6 +45,13 @@ func TestIncludeBringsBackWhatIsIgnored(t *testing.T) {
 	wantTree(t, w.dir, tree{".gitignore": "dist/\n*.o\n", "dist/js/a": "1", "dist/b.o": "2"})
 }
 
+func TestIncludeByAWholePathNamesOnlyThatPath(t *testing.T) {
+	const ignore = "local\nout\n"
+	w := newWorld(t, tree{".gitignore": ignore, "local": "1", "sub/local": "2", "sub/a": "3", "out/x": "4", "out/y": "5"})
+	stage := w.copy(w.dir, files.Filter{Include: []string{w.dir + "/local", w.dir + "/out/x"}})
+	wantTree(t, stage.Dir, tree{".gitignore": ignore, "local": "1", "sub/a": "3", "out/x": "4"})
+}
+
 func TestTimesKeepTheirOrder(t *testing.T) {
 	const age = "touch -t 202001010000 c; touch -t 202101010000 a; touch -t 202201010000 b"
 	w := newWorld(t, tree{"a": "", "b": "", "c": ""})

@@ -45,8 +45,10 @@ func (s *Store) catalog() (*catalog, error) {
 		return nil, err
 	}
 	c := new(catalog)
-	if json.Unmarshal(data, c) != nil || !c.isSound() {
-		return nil, fmt.Errorf("%s is damaged, or from a newer Cordon: restore it, or move its folder away and add the images again", s.catalogPath())
+	if err = text.DecodeJSON(data, c); errors.Is(err, text.ErrLater) {
+		return nil, fmt.Errorf("cannot read %s: %w; use that release", s.catalogPath(), err)
+	} else if err != nil || !c.isSound() {
+		return nil, fmt.Errorf("%s is damaged: restore it, or move its folder away and add the images again", s.catalogPath())
 	}
 	return c, nil
 }
@@ -62,7 +64,7 @@ func (c *catalog) isSound() bool {
 			return false
 		}
 	}
-	return c.Version == catalogVersion && c.Images != nil && c.Names != nil
+	return c.Images != nil && c.Names != nil
 }
 
 // update changes the catalog under its lock. Whether or not change succeeds,

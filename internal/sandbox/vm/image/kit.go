@@ -2,6 +2,7 @@ package image
 
 import (
 	"archive/zip"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -111,12 +112,12 @@ func openKit(f *os.File) (*kit, error) {
 		return nil, errors.New("it is not a kit: it has no " + kitIndex)
 	}
 	defer index.Close()
-	if err := json.NewDecoder(io.LimitReader(index, maxDocument)).Decode(&k.kitContents); err != nil {
-		return nil, fmt.Errorf("its %s is damaged: %s", kitIndex, text.Escape(err.Error()))
-	}
-	switch {
-	case k.Version != kitVersion:
-		return nil, fmt.Errorf("it has format %d, and this Cordon reads format %d: use one release on both machines", k.Version, kitVersion)
+	data, err := io.ReadAll(io.LimitReader(index, maxDocument))
+	switch err := cmp.Or(err, text.DecodeJSON(data, &k.kitContents)); {
+	case errors.Is(err, text.ErrLater):
+		return nil, fmt.Errorf("%w: use one release on both machines", err)
+	case err != nil:
+		return nil, fmt.Errorf("its %s is damaged: %w", kitIndex, err)
 	case k.Arch != arch:
 		return nil, fmt.Errorf("it is for %.20q, and this machine is %s", k.Arch, arch)
 	}

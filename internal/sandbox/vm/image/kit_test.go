@@ -114,7 +114,7 @@ func TestBadKitIsRefusedAndTheOldOneStays(t *testing.T) {
 	for words, path := range map[string]string{
 		"not a kit":                 write(t, "notes"),
 		"loader.efi does not match": changed,
-		"format 2":                  changedKit(t, `"version":1`, `"version":2`),
+		"version 2, from a later":   changedKit(t, `"version":1`, `"version":2`),
 		`is for "s390x"`:            changedKit(t, "amd64", "s390x"),
 		"lacks base.ext4":           changedKit(t, "base.ext4", "other"),
 		"kit.json is damaged":       changedKit(t, `"parts":`, ""),

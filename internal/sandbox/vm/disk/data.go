@@ -230,12 +230,10 @@ func dataNames(home string) (names []string, err error) {
 func readRecord(dir, name string) (r Record, err error) {
 	data, err := text.ReadFile(filepath.Join(dir, recordFile), 64<<10)
 	if err == nil {
-		err = json.Unmarshal(data, &r)
+		err = text.DecodeJSON(data, &r)
 	}
 	switch {
 	case err != nil:
-	case r.Version != dataVersion:
-		err = fmt.Errorf("its record is of version %d, and this Cordon reads version %d", r.Version, dataVersion)
 	case r.Name != name:
 		err = fmt.Errorf("its record is that of %.80q", r.Name)
 	default:

@@ -14,6 +14,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/proc"
 	"example.com/cordon/internal/seal"
 )
 
@@ -50,7 +51,7 @@ func findQEMU(config Config) (h hypervisor, err error) {
 	if h.identity, err = exeIdentity(h.path); err != nil || config.Pin == "" {
 		return h, err
 	}
-	// The gate compares the identity, taken first, with what is running.
+	// The seal compares the identity, taken first, with what is running.
 	if h.digest, err = hashFile(h.path); err == nil && h.digest != config.Pin {
 		err = fault.Refused("%s is %s, not the pinned %s: install that build, or change the pin", h.path, h.digest, config.Pin)
 	}
@@ -80,8 +81,8 @@ func (h hypervisor) jail(kvm bool) (options []string, mounts map[string]seal.Fil
 		if _, bound := mounts[path]; bound {
 			return
 		}
-		if info, err := os.Stat(path); err == nil { // distributions differ in which they have
-			options, mounts[path] = append(options, option, path, path), fileID(info)
+		if id, err := proc.FileID(os.Stat(path)); err == nil { // distributions differ in which they have
+			options, mounts[path] = append(options, option, path, path), id
 		}
 	}
 	for _, prefix := range []string{"/", "/usr", filepath.Dir(filepath.Dir(h.path))} {

@@ -202,22 +202,6 @@ func TestJailFix(t *testing.T) {
 	}
 }
 
-func FuzzMounts(f *testing.F) {
-	f.Add("tmpfs / tmpfs ro,nosuid 0 0\n/dev/vda /my\\040lib ext4 rw,errors=remount-ro 0 0\n")
-	f.Add("cut short")
-	f.Fuzz(func(t *testing.T, table string) {
-		mounts, err := parseMounts(table)
-		if err != nil {
-			return
-		}
-		for i, line := range slices.Collect(strings.Lines(table)) {
-			if mounts[i].ReadOnly && !strings.Contains(line, " ro") {
-				t.Errorf("%q is not read-only", line)
-			}
-		}
-	})
-}
-
 func FuzzMonitor(f *testing.F) {
 	f.Add(`{"QMP":{}}` + "\r\n" + `{"event":"STOP"}` + "\n" + `{"return":{}}`)
 	f.Add(strings.Repeat("{}\n", 5) + "{")

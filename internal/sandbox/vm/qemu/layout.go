@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"example.com/cordon/internal/sandbox/proc"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/seal"
 )
@@ -33,7 +34,7 @@ const (
 )
 
 // A layout is one machine, ready to launch: the command, its descriptors, and
-// what the gate is to expect.
+// what the seal is to expect.
 type layout struct {
 	jail  []string   // bubblewrap and its options
 	argv  []string   // QEMU and its options
@@ -83,7 +84,9 @@ const (
 
 func (p *plan) layOut(disks []machine.Disk, how start) (*layout, error) {
 	l := &layout{want: p.expected()}
-	l.want.HostNamespaces, l.want.HostFilters, l.err = hostConfinement()
+	if l.want.HostNamespaces, l.err = proc.Self.Namespaces(); l.err == nil {
+		l.want.HostFilters, l.err = proc.InheritedFilters()
+	}
 	l.jail, l.want.Mounts = p.qemu.jail(p.kvm)
 	l.jail = append([]string{p.bwrap}, l.jail...)
 	l.argv = append([]string{p.qemu.path, "-S", "-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-sandbox", seal.QEMUSandbox}, p.board()...)
@@ -160,7 +163,7 @@ func (l *layout) reopen(f *os.File, flag int) (fd string, id seal.FileID) {
 // pass hands f to the child, and returns its number there.
 func (l *layout) pass(f *os.File) (fd string, id seal.FileID) {
 	l.files = append(l.files, f)
-	id, err := openFileID(f)
+	id, err := proc.FileID(f.Stat())
 	l.err = errors.Join(l.err, err)
 	return fmt.Sprint(2 + len(l.files)), id
 }

@@ -8,17 +8,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"example.com/cordon/internal/sandbox/proc"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/text"
 )
@@ -35,16 +36,12 @@ type process struct {
 
 // startProcess runs argv in a jail, which dies with this process.
 func startProcess(jail, argv []string, files []*os.File) (*process, error) {
-	// Go's exec passes on whatever this process inherited. If the kernel is
-	// too old to prevent that, the gate refuses the leak.
-	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
-
 	lifeline, held, err1 := os.Pipe()
 	log, logger, err2 := os.Pipe()
 	info, informer, err3 := os.Pipe()
 	defer closeAll(lifeline, logger, info, informer)
-	stdin, err4 := openFileID(lifeline)
-	stderr, err5 := openFileID(logger)
+	stdin, err4 := proc.FileID(lifeline.Stat())
+	stderr, err5 := proc.FileID(logger.Stat())
 
 	// Bubblewrap's parent-death signal is armed only once the jail is built.
 	// Until then, a shell in its process group waits for our end of a pipe to close.
@@ -52,7 +49,7 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 	guard.Stdin, guard.Env, guard.SysProcAttr = lifeline, []string{}, &syscall.SysProcAttr{Setpgid: true}
 	err := cmp.Or(err1, err2, err3, err4, err5)
 	if err == nil {
-		err = guard.Start()
+		err = startWithoutInherited(guard)
 	}
 	if err != nil {
 		closeAll(held, log)
@@ -71,7 +68,7 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.done)
-		p.err = cmd.Start()
+		p.err = startWithoutInherited(cmd)
 		closeAll(logger, informer)
 		close(started)
 		if p.err == nil {
@@ -99,6 +96,26 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 		return qemu.Release()
 	})
 	return p, nil
+}
+
+// startWithoutInherited starts cmd with only the descriptors that it lists. Go
+// would pass on any other that lacks close-on-exec, and that flag belongs to the
+// program that embeds us. A nil in ExtraFiles closes a descriptor in the child
+// alone. If one is opened between the listing and the fork, the seal refuses it.
+func startWithoutInherited(cmd *exec.Cmd) error {
+	open, err := os.ReadDir(proc.Self.Path("fd"))
+	if err != nil {
+		return err
+	}
+	for _, entry := range open {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			for 3+len(cmd.ExtraFiles) <= fd {
+				cmd.ExtraFiles = append(cmd.ExtraFiles, nil)
+			}
+		}
+	}
+	return cmd.Start()
 }
 
 // await waits for the jail to end, and puts the start of its log into any error.

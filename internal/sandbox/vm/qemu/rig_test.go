@@ -120,6 +120,6 @@ func started(tb testing.TB, p *plan, disks []machine.Disk) *vm {
 
 // alive reports whether a process exists and is no zombie.
 func alive(pid int) bool {
-	status, err := procDir(fmt.Sprint("/proc/", pid, "/")).fields("status")
-	return err == nil && !strings.HasPrefix(status["State"], "Z")
+	status, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/status"))
+	return err == nil && !strings.Contains(string(status), "State:\tZ")
 }

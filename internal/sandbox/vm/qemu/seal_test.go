@@ -11,6 +11,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -27,7 +30,7 @@ import (
 
 var record = flag.Bool("record", false, "rewrite the evidence that package seal's tests read")
 
-// refused checks that the gate refuses m in these words, and leaves nothing to start.
+// refused checks that the seal refuses m in these words, and leaves nothing to start.
 func refused(ctx context.Context, t *testing.T, m *vm, words ...string) {
 	t.Helper()
 	certificate, err := m.Measure(ctx)
@@ -41,7 +44,7 @@ func refused(ctx context.Context, t *testing.T, m *vm, words ...string) {
 }
 
 // tampered launches a machine that change has altered. The plan takes on the new
-// command line, so that no mere difference from it is what the gate finds.
+// command line, so that no mere difference from it is what the seal finds.
 func tampered(t *testing.T, p *plan, change func(*layout)) *vm {
 	t.Helper()
 	how := fromTemplate
@@ -104,6 +107,25 @@ func TestSealRefuses(t *testing.T) {
 	}
 }
 
+func TestAnEmbeddersDescriptorStaysItsOwn(t *testing.T) {
+	p := planned(t, true)
+	r, w, err := os.Pipe()
+	check(t, err)
+	defer r.Close()
+	inheritable := must(unix.FcntlInt(w.Fd(), unix.F_DUPFD, 200))(t) // above all that QEMU is given
+	w.Close()
+	m := created(t, p, blankDisks(t, p))
+	if flags, err := unix.FcntlInt(uintptr(inheritable), unix.F_GETFD, 0); err != nil || flags != 0 {
+		t.Errorf("it is no longer inheritable: flags %d, %v", flags, err)
+	}
+	check(t, unix.Close(inheritable))
+	must(m.Measure(bounded(t)))(t)
+	check(t, r.SetReadDeadline(time.Now().Add(generous)))
+	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+		t.Errorf("one of the machine's processes holds the pipe open: %v", err)
+	}
+}
+
 func TestSealRefusesAMissingJail(t *testing.T) {
 	t.Parallel()
 	m := tampered(t, planned(t, true), func(l *layout) { l.jail = []string{l.jail[0], "--die-with-parent", "--dev-bind", "/", "/"} })
@@ -125,8 +147,8 @@ func TestSealRefusesAnUnansweredQuery(t *testing.T) {
 	m := tampered(t, drafted(t), func(*layout) {})
 	check(t, syscall.Kill(m.process.pid, syscall.SIGSTOP))
 	eventually(t, "QEMU stops", func() bool {
-		status, _ := procDir(fmt.Sprint("/proc/", m.process.pid, "/")).fields("status")
-		return strings.HasPrefix(status["State"], "T")
+		status, _ := os.ReadFile(fmt.Sprint("/proc/", m.process.pid, "/status"))
+		return strings.Contains(string(status), "State:\tT")
 	})
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
@@ -180,7 +202,7 @@ func TestOnlyStartResumes(t *testing.T) {
 	}
 }
 
-// passes checks that the gate certifies m, and with -record keeps the evidence.
+// passes checks that the seal certifies m, and with -record keeps the evidence.
 func passes(t *testing.T, m *vm, name string) {
 	t.Helper()
 	found := must(m.evidence(bounded(t)))(t)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/sandbox/proc"
 	"example.com/cordon/internal/store"
 )
 
@@ -122,7 +123,7 @@ func (t *template) restore(ctx context.Context, m *vm) error {
 	if err != nil {
 		return err
 	}
-	id, err := openFileID(theirs)
+	id, err := proc.FileID(theirs.Stat())
 	if err != nil {
 		closeAll(theirs, ours)
 		return err

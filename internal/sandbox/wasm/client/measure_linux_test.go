@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/sandbox/wasm/wire"
 	"example.com/cordon/internal/seal"
@@ -29,6 +31,9 @@ func TestCertificateOfARealExecutor(t *testing.T) {
 	for _, line := range warm(t, wat("", answer)).idle[0].certificate.Lines() {
 		got[line.Claim] = line.Basis
 		t.Log(line)
+	}
+	if flags, err := unix.FcntlInt(uintptr(leak), unix.F_GETFD, 0); err != nil || flags != 0 {
+		t.Errorf("the host's descriptor is no longer inheritable: flags %d, %v", flags, err)
 	}
 	for claim, want := range map[string]seal.Basis{
 		"executable": seal.Measured, "environment": seal.Measured, "limits": seal.Measured,

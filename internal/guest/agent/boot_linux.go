@@ -27,8 +27,8 @@ const (
 
 // boot does all that needs neither the job nor a disk.
 func boot() error {
-	// Go would die of these, and the kernel with it. To ignore them instead
-	// would have the command ignore them too.
+	// These signals would kill the agent, and so panic the kernel. They are caught,
+	// not ignored, because the command would inherit an ignored signal.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT)
 	unix.Umask(0)
 	defer unix.Umask(0o022)
@@ -84,7 +84,7 @@ func loadModules() error {
 	names, _ := filepath.Glob("/modules/*.ko")
 	declined := false
 	for _, name := range names {
-		// Without a stream, no driver for sockets to the host is at hand either.
+		// A machine without a stream gets no driver for sockets to the host.
 		if strings.Contains(name, "sock") && os.Getenv(wire.Firmware) != wire.WithStream {
 			continue
 		}
@@ -94,10 +94,10 @@ func loadModules() error {
 		}
 		switch err := unix.InitModule(module, ""); {
 		case errors.Is(err, unix.EEXIST): // it is built in as well
-		case errors.Is(err, unix.EBUSY): // vsock has its one way to the host already
+		case errors.Is(err, unix.EBUSY): // vsock already has a transport to the host
 		case errors.Is(err, unix.ENODEV): // it is for another hypervisor
 			declined = true
-		case errors.Is(err, unix.ENOENT) && declined: // it needs such a one
+		case errors.Is(err, unix.ENOENT) && declined: // it depends on a module that was skipped
 		case err != nil:
 			return wrap("load", name, err)
 		}

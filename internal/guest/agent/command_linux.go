@@ -107,10 +107,10 @@ func (c *command) askToStop(pid int, name string, terminal bool) {
 		_ = unix.Kill(pid, signal) // it may have ended
 		return
 	}
-	c.spared.Store(true) // or a shell that dies at once would take its program's grace with it
+	c.spared.Store(true) // otherwise a shell that exits at once would cut short its children's time to stop
 	signalAll(unix.SIGTERM)
 	if terminal {
-		signalAll(unix.SIGHUP) // an interactive shell ignores the other
+		signalAll(unix.SIGHUP) // an interactive shell ignores SIGTERM
 	}
 }
 

@@ -1,6 +1,6 @@
-// Package agent is the agent: the init process of a VM, which runs one job.
+// Package agent is the init process of a VM, which runs one job.
 //
-// Nothing rests on it for security. The command may be root, and can replace it.
+// No security promise depends on it. The command may be root, and can replace it.
 //
 // A template is saved while the agent waits for its job, so whatever needs no
 // job and no disk is done before then, and costs a run nothing.

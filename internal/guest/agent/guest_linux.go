@@ -41,7 +41,7 @@ func Run() error {
 		err = a.runInMicrovm()
 	}
 	if err != nil {
-		// To return is to panic, which would bury this line, and firmware would start the agent again.
+		// If init exits, the kernel panics, which would bury this line, and firmware would start the agent again.
 		fmt.Fprintln(os.Stderr, "cordon-guest:", err)
 		_ = os.WriteFile("/dev/kmsg", fmt.Appendf(nil, "<2>cordon-guest: %.900v\n", err), 0) // a microvm's console shows only the kernel's log
 	}

@@ -2,7 +2,7 @@
 //
 // It answers DNS with a loopback address for each name, takes every TCP
 // connection to such an address, and hands it to the host with that name. It
-// decides nothing: a guest that removes or imitates it meets the same gate.
+// decides nothing: a guest that removes or imitates it meets the same checks on the host.
 //
 // It is part of the agent, whose size every run pays for, so it links neither
 // net/http nor crypto/tls.

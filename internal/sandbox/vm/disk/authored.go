@@ -29,7 +29,7 @@ func (p packer) authored(at string, data []byte) error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fault.Invalid("the task's files are not a sound tar: %w", err)
+			return fault.Invalid("the task's files are not a valid tar: %w", err)
 		}
 		name, e, err := seen.admit(header)
 		if room -= e.Size; err == nil && (room < 0 || e.Size > int64(rest.Len())) {

@@ -38,7 +38,7 @@ type Target struct {
 // If the host's disk fills, it writes what still fits, and the streams, before it fails.
 //
 // What cannot be delivered safely is dropped and told to notice, which may be
-// nil, in words that quote the guest. The End is the guest's word too: the
+// nil, in words that quote the guest. The guest wrote the End too: the
 // caller must look at its Error.
 func Extract(ctx context.Context, r io.ReaderAt, size, limit int64, into map[string]Target, notice func(string, ...any)) (frame.End, error) {
 	used := map[string]int64{} // by section, or under "" for the shared limit
@@ -136,13 +136,13 @@ const (
 	renamed      = "renamed, because the name is taken or this system cannot hold it"
 )
 
-// noted words each kind of note that a disk can have.
+// noted has the text for each kind of note that a disk can have.
 var noted = map[frame.Kind]string{
 	frame.Special: specials, frame.TooDeep: tooDeep, frame.SetID: setIDs, frame.Ref: refs,
 	frame.NoRoom: noRoom, frame.Unreadable: unreadable, frame.TooMany: tooMany,
 }
 
-// A note names the first few paths that something befell, and counts the rest.
+// A note names the first few paths that had one kind of problem, and counts the rest.
 type note struct {
 	names []string
 	more  int

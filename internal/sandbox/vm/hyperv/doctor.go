@@ -10,7 +10,7 @@ import (
 
 const enableHyperV = "in an elevated PowerShell, then restart: Enable-WindowsOptionalFeature -Online -All -FeatureName Microsoft-Hyper-V"
 
-// Doctor checks what VMs need. It boots none: a run is the only trial.
+// Doctor checks what VMs need. It does not boot one.
 func (b *Backend) Doctor(ctx context.Context, _ *machine.Boot) []machine.Check {
 	untried := machine.Check{Name: "VM backend", Detail: seal.HyperVUntried, Fix: "follow the checklist in docs/guides/hyperv.md"}
 	return []machine.Check{untried, b.checkHyperV(ctx)}

@@ -25,7 +25,7 @@ var script string
 const patience = 2 * time.Minute
 
 func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("Hyper-V did not get there within %v", patience))
+	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("Hyper-V did not finish within %v", patience))
 }
 
 // maxReply is the most bytes in a line from the keeper.
@@ -91,7 +91,7 @@ func (k *keeper) ask(ctx context.Context, verb string, data, result any) error {
 // close ends the keeper. Only if it returns nil is its machine known to be gone.
 func (k *keeper) close() error {
 	_, err := k.exchange(context.Background(), k.requests.Close)
-	_ = k.process.Process.Kill() // it has said its last, or it is stuck
+	_ = k.process.Process.Kill() // it has given its last reply, or it is stuck
 	_ = k.process.Wait()
 	return err
 }

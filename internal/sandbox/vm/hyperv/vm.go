@@ -105,7 +105,7 @@ func (m *vm) report(ctx context.Context) (report json.RawMessage, _ error) {
 	return report, nil
 }
 
-// Start holds the only "start" in this package. It checks the machine again
+// Start is the only sender of the keeper's "start" request. It checks the machine again
 // before it gives it a stream.
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
 	if !certificate.CoversVM(m.want.ID) || !m.certificate.CompareAndSwap(certificate, nil) {

@@ -23,15 +23,15 @@ var errHead = errors.New("the request's head is malformed or too large")
 // path, a missing Host, and the case of names. It never reads past the end of a
 // request, so it knows where each head begins.
 //
-// Nothing is admitted on its word: the session judges the request that results.
+// It decides nothing: the session checks each request that the server parses.
 type headReader struct {
 	in        *bufio.Reader
 	atHead    bool
 	head      []byte            // what the server has yet to read of it
-	err       error             // of the last head, which is then the last of all
+	err       error             // from reading a head; no more are read after it
 	spellings map[string]string // of its names, by their canonical form
 	left      atomic.Int64      // bytes of the body, or -1 if it is chunked
-	unserved  atomic.Bool       // whether a head has come that no handler has had
+	unserved  atomic.Bool       // whether the latest head has not reached a handler
 }
 
 func newHeadReader(in *bufio.Reader) *headReader { return &headReader{in: in, atHead: true} }

@@ -107,8 +107,8 @@ func (p *Proxy) carry(ctx context.Context, web *webs, c *link.Conn, name string,
 	p.conclude(client, web.serve(client))
 }
 
-// conclude tells the caller what the session did not see of a client: that it went
-// where it may not, or else any trouble in serving it.
+// conclude reports what the session could not see for itself: a connection to a
+// denied service that carried no request, or else any trouble in serving the client.
 func (p *Proxy) conclude(c *client, trouble string) {
 	denied := !c.asked.Load() && p.session.Judge(c.origin.Scheme(), c.origin.Authority(), c.serverName())
 	if !denied && trouble != "" {
@@ -141,7 +141,7 @@ func (p *Proxy) handshake(c *client) bool {
 	c.Conn, c.tls = conn, new(conn.ConnectionState())
 	if err != nil {
 		p.conclude(c, "a program in the VM gave up its TLS handshake; if it pins certificates, brings its own roots or does not speak HTTP")
-		_ = c.link.CloseWrite() // a reset could overtake the alert
+		_ = c.link.CloseWrite() // a reset could reach the client before the TLS alert
 	}
 	return err == nil
 }

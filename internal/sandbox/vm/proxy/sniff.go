@@ -16,7 +16,7 @@ const (
 
 // sniff reads enough of c to tell which scheme it speaks, and returns a
 // connection that starts over. The scheme is "" if c said nothing. A wrong guess
-// admits nothing: it only picks the parser, and the service that a denial suggests.
+// allows nothing: it only picks the parser, and the service that a denial suggests.
 func sniff(c *link.Conn) (string, net.Conn) {
 	var head []byte
 	for buf := make([]byte, maxMethod); ; {

@@ -172,7 +172,7 @@ func address(r *httputil.ProxyRequest) {
 	}
 }
 
-// refuse answers for a service that was not reached. A session's errors are fit for the task.
+// refuse answers for a service that was not reached. A session's errors are safe to show to the task.
 func refuse(out http.ResponseWriter, r *http.Request, err error) {
 	status := http.StatusBadGateway
 	if errors.Is(err, egress.ErrDenied) {

@@ -16,14 +16,14 @@ import (
 	"example.com/cordon/internal/sandbox/vm/machine"
 )
 
-// blankSize is what a restored guest believes of each disk, so no real one may be larger.
+// blankSize is the size of each blank disk. A restored guest keeps that size, so no real disk may be larger.
 const blankSize = 16 << 40
 
 var errGuestEnded = errors.New("the guest ended while it booted: give it more memory, or check its kernel")
 
 // bootBlank boots a machine with blank disks, sealed like any other, and returns once
 // its agent is waiting for a job. It gives up on a guest that is silent for too long.
-// Every new QEMU does this first, so this is where one that is too new is named.
+// This is the first use of a newly installed QEMU, so say here if its version is untested.
 func (p *plan) bootBlank(ctx context.Context, silence time.Duration) (*vm, error) {
 	v, err := p.qemu.version(ctx)
 	if err != nil {

@@ -32,7 +32,7 @@ func (b *Backend) Doctor(ctx context.Context, boot *machine.Boot) []machine.Chec
 	if boot != nil && !slices.ContainsFunc(checks, func(c machine.Check) bool { return !c.OK }) {
 		return append(checks, b.checkBoot(ctx, *boot)...)
 	}
-	cpu, _ := hostProcessor() // an unknown CPU offers nothing
+	cpu, _ := hostProcessor() // an unreadable CPU counts as one without virtualisation
 	unproven := &machine.Check{Name: "KVM", Detail: "/dev/kvm opens, but no guest could be booted to prove it", Fix: "mend the rest, then: cordon run -- true"}
 	return append(checks, *cmp.Or(kvmObstacle(cpu, "/dev/kvm"), unproven))
 }

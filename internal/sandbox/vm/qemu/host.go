@@ -37,7 +37,7 @@ type hypervisor struct {
 	digest   digest.Digest // taken only if there is a pin
 }
 
-// findQEMU locates the executable, and holds it to the pin.
+// findQEMU locates the executable, and refuses it if it does not have the pinned digest.
 func findQEMU(config Config) (h hypervisor, err error) {
 	if h.path, err = exec.LookPath(cmp.Or(config.Binary, "qemu-system-x86_64")); err != nil {
 		return h, err

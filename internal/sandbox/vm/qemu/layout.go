@@ -73,7 +73,7 @@ func (p *plan) board() []string {
 	return options
 }
 
-// A start is how a machine gets to its waiting agent.
+// A start says whether a machine boots or is restored from a template.
 type start int
 
 const (

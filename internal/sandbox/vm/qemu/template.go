@@ -139,7 +139,7 @@ func (t *template) restore(ctx context.Context, m *vm) error {
 	return err
 }
 
-// send lends the template's pages to a pipe, and closes it. It is QEMU that reports a short stream.
+// send splices the template into a pipe, and closes the pipe. If it stops short, QEMU reports the error.
 func (t *template) send(pipe *os.File) {
 	defer pipe.Close()
 	out := pipe.Fd()

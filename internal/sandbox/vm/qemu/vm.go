@@ -23,7 +23,7 @@ import (
 const patience = 2 * time.Minute
 
 func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("QEMU did not get there within %v", patience))
+	return context.WithTimeoutCause(ctx, patience, fmt.Errorf("QEMU did not finish within %v", patience))
 }
 
 // A vm is one machine.
@@ -63,7 +63,7 @@ func (l *layout) launch(ctx context.Context, from *template) (*vm, error) {
 	return m, nil
 }
 
-// abandon destroys the machine because of err, and prefers QEMU's last words if it quit.
+// abandon destroys the machine because of err, and returns QEMU's own error instead if QEMU quit.
 func (m *vm) abandon(err error) error {
 	if errors.Is(err, errMonitorClosed) {
 		select {
@@ -109,7 +109,7 @@ func (m *vm) Measure(ctx context.Context) (*seal.Certificate, error) {
 	found, doubt := m.evidence(ctx)
 	certificate, err := seal.QEMU(m.want, found)
 	switch {
-	case errors.Is(doubt, errMonitorClosed): // so all is missing, and a list would say nothing
+	case errors.Is(doubt, errMonitorClosed): // every answer is missing, so listing them would not help
 		return nil, machine.Unmeasured(m.abandon(errMonitorClosed))
 	case doubt != nil && err != nil:
 		err = fmt.Errorf("%w: %w", doubt, err)
@@ -144,7 +144,7 @@ func (m *vm) evidence(ctx context.Context) (found seal.QEMUEvidence, err error) 
 	return found, errors.Join(err, unread)
 }
 
-// Start holds the only "cont" in this package.
+// Start resumes a certified machine. Nothing else in this package sends QEMU "cont".
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
 	if !certificate.Covers(m.process.pid) || !m.certificate.CompareAndSwap(certificate, nil) {
 		return nil, machine.ErrNotCertified

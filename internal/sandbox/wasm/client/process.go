@@ -191,7 +191,7 @@ func failure(kind wire.Failure, message string) error {
 	return fault.Host.Errorf("the executor failed: %s", message)
 }
 
-// lost explains a broken pipe by the executor's last words.
+// lost explains a broken pipe by what the executor wrote to its stderr.
 func (p *process) lost(err error) error {
 	_ = p.cmd.Process.Kill() // so that its stderr ends
 	last, readErr := io.ReadAll(io.LimitReader(p.pipes[2], 1024))

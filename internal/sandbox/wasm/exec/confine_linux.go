@@ -17,7 +17,7 @@ import (
 	"example.com/cordon/internal/sandbox/wasm/wire"
 )
 
-// confine takes from every thread all but computing and its three pipes. It
+// confine limits every thread to computing and to using its three pipes. It
 // needs no privilege and no namespace. It returns the Landlock ABI, or 0.
 func confine(data uint64) (int, error) {
 	if err := closeInherited(); err != nil {
@@ -43,7 +43,7 @@ func confine(data uint64) (int, error) {
 	return min(abi, 6), seccomp.LoadFilter(seccomp.Filter{NoNewPrivs: true, Flag: seccomp.FilterFlagTSync, Policy: policy()})
 }
 
-// closeInherited closes what the host's own parent leaked to it. Those are
+// closeInherited closes what was inherited from the host by accident. Those are
 // the descriptors without close-on-exec: Go's runtime sets it on all of its own.
 func closeInherited() error {
 	entries, err := os.ReadDir("/proc/self/fd")

@@ -56,7 +56,7 @@ func (h *Host) problem(result int) *httpError {
 	return internalError(string(message))
 }
 
-// pump moves every request's body along. The task has no other way to, once it has finished one.
+// pump moves every request's body along. A task that has finished writing a body makes no more calls that would send it.
 func (h *Host) pump() {
 	for _, x := range slices.Clone(h.open) {
 		if x.upload != nil {

@@ -19,7 +19,7 @@ type Salvage struct {
 // Salvage applies s from now on. It must come before any entry, and after the command's streams.
 func (w *Writer) Salvage(s Salvage) { w.salvage = &s }
 
-// Failed returns err, which befell the entry name. A Writer that salvages notes it instead.
+// Failed returns err, the error in reading the named entry. A Writer that salvages notes it instead.
 func (w *Writer) Failed(section, name string, err error) error {
 	if err == nil || w.salvage == nil || name == "" {
 		return err

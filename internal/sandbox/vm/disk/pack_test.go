@@ -114,7 +114,7 @@ func TestPackInputRefuses(t *testing.T) {
 		{"two inputs", []Source{{At: "in/a"}, {At: "in/a"}}},
 		{"inside the one", []Source{{At: "in/a/0"}, {At: "in/a"}}},
 		{"at most 40 GiB", []Source{{At: "in/a", Handle: files.Given(huge.Name())}}},
-		{"not a sound tar", []Source{{At: "task", Tar: []byte("garbage")}}},
+		{"not a valid tar", []Source{{At: "task", Tar: []byte("garbage")}}},
 		{"cut short", []Source{{At: "task", Tar: tarOf(t, file)[:512]}}},
 		{"not a plain", authored(tar.Header{Name: "../in/args.json"})},
 		{"not a plain", authored(tar.Header{Name: "/a"})},

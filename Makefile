@@ -7,11 +7,12 @@ FUZZTIME ?= 2m
 LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap debian-archive-keyring git poppler-utils qemu-utils gdisk dosfstools mtools
-FULL_PACKAGES := chromium fonts-dejavu-core ovmf
+FULL_PACKAGES := chromium fonts-dejavu-core ovmf python3 curl
 MUTATED := contract flow policy seal trust egress release release/quarantine engine
+LONG_BENCHMARKS := TimingChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
-.PHONY: build install demo jco packages test test-full test-hosts mutate fuzz lint cross bench clean
+.PHONY: build install demo jco packages test test-full test-hosts test-corpus mutate fuzz lint cross bench bench-long clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
@@ -44,6 +45,12 @@ test-full: demo cross jco packages
 test-hosts: packages
 	$(GO) test -count=1 -v -tags full -timeout 120m -run '^TestHost' ./internal/hosts
 
+# Checks against other projects' data, which is not in this repository: see docs/guides/developing.md.
+test-corpus:
+	$(if $(CORPUS),,$(error name the data's folder, as in make test-corpus CORPUS=FOLDER))
+	CORDON_CORPUS="$$(cd "$(CORPUS)" && pwd)" $(GO) test -count=1 -v -tags corpus -run '^TestCorpus' \
+		./internal/wit ./internal/sandbox/wasm/wasi ./internal/guest/screen
+
 mutate: packages
 	$(GO) run ./tools/mutate $(MUTATEFLAGS) $(addprefix internal/,$(MUTATED))
 
@@ -53,7 +60,7 @@ fuzz: packages
 			echo $$package $$target; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package || exit; done; done
 
 lint: $(LINT)
-	for module in . bench; do (cd $$module && $(GO) vet -tags full ./... && "$(CURDIR)/$(LINT)" run --build-tags full ./...) || exit; done
+	for module in . bench; do (cd $$module && $(GO) vet -tags full,corpus ./... && "$(CURDIR)/$(LINT)" run --build-tags full,corpus ./...) || exit; done
 
 $(LINT):
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -65,8 +72,11 @@ cross:
 
 bench: jco packages
 	@tools/install-packages runsc
-	$(GO) test -p 1 -run '^$$' -bench . -timeout 60m ./...
-	cd bench && $(GO) test -run '^$$' -bench . -benchtime 1x -timeout 240m
+	$(GO) test -p 1 -run '^$$' -bench . -timeout 20m ./...
+	cd bench && $(GO) test -run '^$$' -bench . -skip '$(LONG_BENCHMARKS)' -benchtime 1x -timeout 20m
+
+bench-long: packages
+	cd bench && $(GO) test -run '^$$' -bench '$(LONG_BENCHMARKS)' -benchtime 1x -timeout 240m
 
 clean:
 	rm -rf bin dist

@@ -3,66 +3,13 @@
 package bench
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
-
-	"example.com/cordon/internal/guest/screen"
 )
-
-// BenchmarkScreenQuality screens each sentence as a file. The detectors were
-// developed on the odd lines, so the even ones are reported apart.
-func BenchmarkScreenQuality(b *testing.B) {
-	data, err := os.ReadFile("../../shared/testdata/pii/presidio-synth.jsonl")
-	if err != nil {
-		b.Skip(err)
-	}
-	dir := b.TempDir()
-	check(b, os.Mkdir(filepath.Join(dir, "files"), 0o700))
-	private := []string{"CREDIT_CARD", "IBAN_CODE", "US_SSN", "EMAIL_ADDRESS", "PHONE_NUMBER"}
-	type sample struct{ outcome, half string }
-	samples := map[string]sample{}
-	for i, line := range slices.Collect(strings.Lines(string(data))) {
-		var sentence struct {
-			Text     string
-			Entities []string
-		}
-		check(b, json.Unmarshal([]byte(line), &sentence))
-		s := sample{"released", []string{"developed", "unseen"}[i%2]}
-		if slices.ContainsFunc(sentence.Entities, func(e string) bool { return slices.Contains(private, e) }) {
-			s.outcome = "held"
-		} else if len(sentence.Entities) > 0 {
-			continue
-		}
-		samples[strconv.Itoa(i)] = s
-		check(b, os.WriteFile(filepath.Join(dir, "files", strconv.Itoa(i)), []byte(sentence.Text), 0o600))
-	}
-	check(b, screen.Main(dir, dir))
-	verdicts, err := os.ReadFile(filepath.Join(dir, "verdicts.jsonl"))
-	check(b, err)
-	right, all := map[string]float64{}, map[string]float64{}
-	for line := range strings.Lines(string(verdicts)) {
-		var v struct{ Name, Verdict string }
-		check(b, json.Unmarshal([]byte(line), &v))
-		s := samples[v.Name]
-		for _, key := range []string{s.outcome, s.outcome + "-" + s.half} {
-			all[key]++
-			if (v.Verdict == "SAFE") == (s.outcome == "released") {
-				right[key]++
-			}
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	for key, n := range all {
-		b.ReportMetric(100*right[key]/n, fmt.Sprintf("%%-%s-of-%v", key, n))
-	}
-	b.ReportMetric(95, "target-%")
-}
 
 // BenchmarkScreenThousandFiles compares a screened run with the same run unscreened.
 func BenchmarkScreenThousandFiles(b *testing.B) {

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Package bench measures Cordon beside its peers. Each benchmark picks its own
-// repetitions: run them with make bench, or with -benchtime 1x.
+// repetitions: run them with make bench and make bench-long, or with -benchtime 1x.
 package bench
 
 import (

@@ -137,39 +137,6 @@ func TestFolder(t *testing.T) {
 	}
 }
 
-const corpus = "../../../shared/testdata"
-
-func TestUpstreamCasesParse(t *testing.T) {
-	files, _ := filepath.Glob(corpus + "/wit-cases/*.wit")
-	if len(files) == 0 {
-		t.Skip("wasm-tools' test files are absent")
-	}
-	for _, file := range files {
-		if _, err := Load(file); err != nil {
-			t.Error(err)
-		}
-	}
-}
-
-func TestWASIAsDependencies(t *testing.T) {
-	wasi := corpus + "/wasi-0.2.12"
-	if !isDir(wasi) {
-		t.Skip("the WASI interfaces are absent")
-	}
-	dir := t.TempDir()
-	if err := os.CopyFS(filepath.Join(dir, "deps"), os.DirFS(wasi)); err != nil {
-		t.Fatal(err)
-	}
-	source := `interface i { use wasi:filesystem/types@0.2.12.{new-timestamp}; f: func(t: new-timestamp); }`
-	if err := os.WriteFile(filepath.Join(dir, "api.wit"), []byte(source), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	want := "func(t: variant { no-change, now, timestamp(record { seconds: u64, nanoseconds: u32 }) })"
-	if got := typeOfF(Load(dir)); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func FuzzParse(f *testing.F) {
 	for _, test := range valid {
 		f.Add(test.source)

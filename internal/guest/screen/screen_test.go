@@ -3,7 +3,6 @@ package screen
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -141,40 +140,6 @@ func TestEveryRuleCompiles(t *testing.T) {
 	for _, r := range rules {
 		if _, err := regexp.Compile(r.pattern); err != nil {
 			t.Errorf("%s: %v", r.id, err)
-		}
-	}
-}
-
-func TestPresidioSentences(t *testing.T) {
-	data, err := os.ReadFile("../../../../shared/testdata/pii/presidio-synth.jsonl")
-	if err != nil {
-		t.Skip(err)
-	}
-	detectors := builtIn()
-	private := setOf("CREDIT_CARD IBAN_CODE US_SSN EMAIL_ADDRESS PHONE_NUMBER")
-	right, all := map[string]int{}, map[string]int{}
-	for line := range strings.Lines(string(data)) {
-		var sentence struct {
-			Text     string
-			Entities []string
-		}
-		if err := json.Unmarshal([]byte(line), &sentence); err != nil {
-			t.Fatal(err)
-		}
-		want := "SAFE"
-		if slices.ContainsFunc(sentence.Entities, func(entity string) bool { return private[entity] }) {
-			want = "HELD"
-		} else if len(sentence.Entities) > 0 {
-			continue
-		}
-		all[want]++
-		if result, _, _ := judge([]byte(sentence.Text), detectors); result == want {
-			right[want]++
-		}
-	}
-	for _, want := range []string{"HELD", "SAFE"} {
-		if all[want] == 0 || right[want]*100 < all[want]*95 {
-			t.Errorf("%s: %d of %d, want 95%%", want, right[want], all[want])
 		}
 	}
 }

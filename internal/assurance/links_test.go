@@ -72,6 +72,15 @@ func TestLinksResolve(t *testing.T) {
 	}
 }
 
+func TestTheReadmeLeadsToEveryPage(t *testing.T) {
+	readme := read(t, root+"/README.md")
+	for _, path := range pages(t) {
+		if name := strings.TrimPrefix(filepath.ToSlash(path), root+"/"); strings.HasPrefix(name, "docs/") && !strings.Contains(readme, "]("+name+")") {
+			t.Errorf("README.md has no link to %s", name)
+		}
+	}
+}
+
 func TestABrokenLinkIsNoticed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a.md")
 	const page = "# The run's `CA`\n## Caps\n## Caps\n```\n# Comment\n[x](fenced.md)\n```\n`[x](span.md)` [x](https://example.com/gone)\n" +

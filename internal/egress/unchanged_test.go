@@ -64,6 +64,11 @@ func TestWhatAServiceReads(t *testing.T) {
 		"OPTIONS /||":                 func(w *world) *http.Request { return w.request("OPTIONS", url, nil) },
 		"GET /|User-Agent: a|SOAPAction: b|x_low: ||":    func(w *world) *http.Request { return w.get(url, "user-agent", "a", "SOAPAction", "b", "x_low", "") },
 		"GET /|Connection: Upgrade|Upgrade: websocket||": func(w *world) *http.Request { return w.get(url, "connection", "upgrade", "upgrade", "websocket") },
+		"GET /|User-Agent: a, b||": func(w *world) *http.Request {
+			req := w.get(url)
+			req.Header["user-agent"] = []string{"a", "b"}
+			return req
+		},
 		"OPTIONS *||": func(w *world) *http.Request {
 			req := w.request("OPTIONS", url, nil)
 			req.URL.Path = "*"
@@ -141,6 +146,17 @@ func TestAResponsesTrailersAreCounted(t *testing.T) {
 			equal(t, "denied", g.Close().Denials > 0, want != nil)
 		}
 	})
+}
+
+func TestTLSOffersBothVersionsOfHTTP(t *testing.T) {
+	for _, only := range []string{"http/1.1", "h2"} {
+		w := newWorld(t)
+		w.protocols = []string{only}
+		w.serve(public+":443", hello)
+		req := w.get("https://example.com", "Content-Type", "application/grpc")
+		req.ProtoMajor = 2
+		equal(t, "protocol", w.passes(w.open("https://example.com"), req).TLS.NegotiatedProtocol, only)
+	}
 }
 
 func TestHTTP2WithoutTLSIsForClientsThatNeedIt(t *testing.T) {

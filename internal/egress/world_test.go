@@ -34,9 +34,10 @@ var roomy = egress.Limits{Requests: 1000, Connections: 8, RequestBytes: 1 << 30,
 // A world stands in for DNS and the internet. It connects to nothing but the
 // listeners that the test gave it.
 type world struct {
-	t      *testing.T
-	cfg    egress.Config
-	limits egress.Limits
+	t         *testing.T
+	cfg       egress.Config
+	limits    egress.Limits
+	protocols []string // that a TLS server offers
 
 	mu        sync.Mutex
 	dns       map[string][]string // a name not listed has the address public
@@ -48,7 +49,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, limits: roomy, dns: map[string][]string{}, listeners: map[string]string{}}
+	w := &world{t: t, limits: roomy, protocols: []string{"h2", "http/1.1"}, dns: map[string][]string{}, listeners: map[string]string{}}
 	w.cfg = egress.Config{Resolver: w, Dialer: w, LookupEnv: func(name string) (string, bool) {
 		v, ok := map[string]string{"KEY": secret, "SHORT": "x", "LINE": "a\n"}[name]
 		return v, ok
@@ -106,7 +107,7 @@ func (w *world) serve(address string, h http.HandlerFunc) {
 		s.Start()
 		return
 	}
-	s.EnableHTTP2, s.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	s.EnableHTTP2, s.TLS = true, &tls.Config{NextProtos: w.protocols}
 	s.StartTLS()
 	file := filepath.Join(w.t.TempDir(), "ca.pem")
 	must(w.t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw}), 0o600))

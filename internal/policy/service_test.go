@@ -147,7 +147,7 @@ func TestServiceAdmits(t *testing.T) {
 	for _, p := range []string{
 		"/v1", "/v1/", "/v1/a..b", "/v1/.env", "/v1/SW1A%201AA", "/v1/100%25", "/v1/5%25off", "/v1/caf%C3%A9", "/v1/a;b=c",
 		"/v1/@team%2fwidget", "/v1/a%252Fb", "/v1/dir%2F.env", "/v1/a%5cb", `/v1/a\b`, "/v1/a%EF%BC%8Fb", "/v1//a", "/v1/https%3A%2F%2Fa.test%2F",
-		"/v1/caf%E9.txt", "/v1/50%25ab", "/v1/100%", "/v1/é|", "/v1/100%25useful", "/v1/¥100",
+		"/v1/caf%E9.txt", "/v1/50%25ab", "/v1/100%", "/v1/é|", "/v1/100%25useful", "/v1/¥100", "/v1/+", "/v1/;a",
 	} {
 		if !s.Admits(origin, p) {
 			t.Errorf("%s was refused", p)
@@ -158,7 +158,7 @@ func TestServiceAdmits(t *testing.T) {
 			t.Errorf("%s was admitted", p)
 		}
 	}
-	if !origin.Admits(origin, "/@scope%2fname") {
+	if !origin.Admits(origin, "/a/../b") {
 		t.Error("a service with no prefix has nothing to leave, yet refused a path")
 	}
 }

@@ -80,10 +80,12 @@ func TestAnOlderPinDoesNotShedTheScreen(t *testing.T) {
 }
 
 func TestRevokingAnUncalledUpdateKeepsTheScreen(t *testing.T) {
-	s := pinned(t, version("1"), Choice{Screen: true})
-	must(s.RevokeContract(version("2"), now.Add(time.Minute)))
-	must(s.Revoke("test", now.Add(time.Hour)))
-	if !s.Resolve(version("3"), Choice{}).Screen {
-		t.Error("the next version would not be screened")
+	for _, screen := range []bool{true, false} {
+		s := pinned(t, version("1"), Choice{Screen: screen})
+		must(s.RevokeContract(version("2"), now.Add(time.Minute)))
+		must(s.Revoke("test", now.Add(time.Hour)))
+		if got := s.Resolve(version("3"), Choice{}).Screen; got != screen {
+			t.Errorf("the next version's screen: got %v, want %v", got, screen)
+		}
 	}
 }

@@ -91,7 +91,7 @@ func TestRecord(t *testing.T) {
 	for _, c := range [][3]string{
 		{golden, "", advice}, {"}", "", "unexpected EOF"}, {"}", "}{}", advice}, {"{", `{"terms":1,`, advice}, {": 1,", ": 0,", advice},
 		{a.Contract.Identity().Hex(), other.Contract.Identity().Hex(), advice}, {a.Shape.Hex(), "", advice}, {`"ship"`, `""`, advice},
-		{`"2026-01-02T03:04:05Z"`, "null", advice}, {`"version": 1`, `"terms":1,"version":2`, "later release"},
+		{`"2026-01-02T03:04:05Z"`, "null", advice}, {`"version": 1`, `"terms":1,"version":2`, "later release of Cordon; use that release"},
 		{"{", `{"expires":1,`, `unknown key "expires"`}, {"{", `{"under":"x",`, advice},
 		{`"2026-01-02T03:04:05Z"`, `"0001-01-01T00:00:00Z"`, advice}, {"{", `{"name":"ship",`, advice}, {`"name"`, `"Name"`, advice},
 	} {

@@ -106,7 +106,7 @@ func TestTheServiceDecidesWhetherABodyIsSent(t *testing.T) {
 	fmt.Fprint(c, lines(head))
 	r.wantAnswer(in, 100, "")
 	fmt.Fprint(c, "a")
-	r.wantAnswer(in, 200, "PUT /¶Content-Length: 1¶Expect: 100-continue¶¶a")
+	r.wantAnswer(in, 200, "PUT /¶Connection: close¶Content-Length: 1¶Expect: 100-continue¶¶a")
 
 	c = r.dial("full.test", 80)
 	fmt.Fprint(c, lines(head))

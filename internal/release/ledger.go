@@ -1,7 +1,6 @@
 package release
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +9,6 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/text"
 )
 
 // version is that of the ledger, the report, the audit and the record.
@@ -55,7 +53,7 @@ func debit(path, label string, most int, today string) (int, error) {
 	}
 	defer lock.Close()
 	var l ledger
-	err = load(path, &l)
+	err = store.ReadJSON(path, &l)
 	if _, noDay := time.Parse(time.DateOnly, l.Day); err == nil && (noDay != nil || l.Runs == nil) {
 		err = errDamaged
 	}
@@ -74,18 +72,4 @@ func debit(path, label string, most int, today string) (int, error) {
 
 var errDamaged = errors.New("it is damaged")
 
-func save(path string, perm fs.FileMode, v any) error {
-	data, err := json.MarshalIndent(v, "", "  ")
-	if err != nil {
-		return err
-	}
-	return store.WriteFile(path, perm, append(data, '\n'))
-}
-
-func load(path string, v any) error {
-	data, err := store.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	return text.DecodeJSON(data, v)
-}
+func save(path string, perm fs.FileMode, v any) error { return store.WriteJSON(path, perm, v) }

@@ -17,7 +17,6 @@ import (
 	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/text"
 )
 
 // A record says where a run's folder is, and what the caller took out of held/.
@@ -46,7 +45,7 @@ func (o *Folder) Record(home string) error {
 func (o *Folder) record(home string) (record, error) {
 	var r record
 	path := recordPath(home, o.RunID)
-	if err := load(path, &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := store.ReadJSON(path, &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return r, fault.Refused("cannot use the record in %s: %w", path, err)
 	}
 	return r, nil
@@ -101,15 +100,12 @@ func Find(home, run string) (*Folder, error) {
 	}
 	r := record{Out: run}
 	if namePattern.MatchString(run) && filename.Host.Holds(run) {
-		if err := load(recordPath(home, run), &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := store.ReadJSON(recordPath(home, run), &r); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fault.Refused("cannot use the record in %s: %w", recordPath(home, run), err)
 		}
 	}
 	o := &Folder{Dir: r.Out}
-	data, err := os.ReadFile(o.AuditPath())
-	if err == nil {
-		err = text.DecodeJSON(data, &o.Audit)
-	}
+	err = store.ReadJSON(o.AuditPath(), &o.Audit)
 	switch {
 	case err == nil && (!namePattern.MatchString(o.RunID) || slices.ContainsFunc(o.Files, malformed)):
 		err = errDamaged

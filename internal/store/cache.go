@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"example.com/cordon/internal/digest"
-	"example.com/cordon/internal/text"
 )
 
 // A Cache holds data that can be rebuilt from a source. An entry is the file
@@ -165,12 +164,8 @@ func create(path string, source digest.Digest, build func(io.Writer) error) erro
 
 func (c *Cache) open(kind string, source digest.Digest, m measure) (*Entry, error) {
 	path := c.path(kind, source)
-	data, err := ReadFile(path + ".json")
-	if err != nil {
-		return nil, err
-	}
 	var r record
-	if err := text.DecodeJSON(data, &r); err != nil {
+	if err := ReadJSON(path+".json", &r); err != nil {
 		return nil, err
 	}
 	f, err := c.Open(kind, source)

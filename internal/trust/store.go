@@ -3,7 +3,6 @@ package trust
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -74,12 +73,9 @@ func (s *Store) path(identity digest.Digest) string {
 // read returns the endorsement of a contract, and whether there is one.
 func (s *Store) read(identity digest.Digest) (Endorsement, bool, error) {
 	var e Endorsement
-	data, err := store.ReadFile(s.path(identity))
+	err := store.ReadJSON(s.path(identity), &e)
 	if errors.Is(err, fs.ErrNotExist) {
 		return e, false, nil
-	}
-	if err == nil {
-		err = text.DecodeJSON(data, &e)
 	}
 	_, badShape := digest.Parse(string(e.Shape))
 	_, badPin := digest.Parse(string(cmp.Or(e.Under, identity)))
@@ -128,11 +124,7 @@ func (s *Store) write(event Event, e Endorsement) error {
 			return fmt.Errorf("cannot %s %s, because that could not be logged: %w", event, e.Name, err)
 		}
 	}
-	data, err := json.MarshalIndent(e, "", "  ")
-	if err == nil {
-		err = store.WriteFile(s.path(e.Identity), 0o600, append(data, '\n'))
-	}
-	if err != nil {
+	if err := store.WriteJSON(s.path(e.Identity), 0o600, e); err != nil {
 		return fmt.Errorf("the endorsement was not saved: %w", err)
 	}
 	return nil

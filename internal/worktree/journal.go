@@ -14,7 +14,6 @@ import (
 	"strings"
 
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/text"
 )
 
 // A journal lists the renames that make up an apply. Each is between a path in
@@ -62,13 +61,10 @@ func (s *Store) advance(from, to phase) error {
 // settle ends the apply in the journal, if any: it undoes one that is not done, and clears up.
 func (s *Store) settle(notice func(string, ...any)) error {
 	for _, p := range []phase{idle, moving, done} {
-		data, err := os.ReadFile(s.journal(p))
+		var j journal
+		err := store.ReadJSON(s.journal(p), &j)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		}
-		var j journal
-		if err == nil {
-			err = text.DecodeJSON(data, &j)
 		}
 		if err == nil && (!strings.HasPrefix(j.Slots, store.TempPrefix) || filepath.Base(j.Slots) != j.Slots) {
 			err = errors.New("it is not a journal that this Cordon can read")

@@ -15,7 +15,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"example.com/cordon/internal/store"
-	"example.com/cordon/internal/text"
 )
 
 // A run is the record, in RUN.json, of one run on a folder. It is written before
@@ -63,11 +62,7 @@ func (s *Store) runs() (all []*run) {
 
 func (s *Store) readRun(id string) *run {
 	r := &run{id: id, kept: exists(s.archive(id))}
-	data, err := store.ReadFile(s.record(id))
-	if err == nil {
-		err = text.DecodeJSON(data, r)
-	}
-	if err != nil {
+	if err := store.ReadJSON(s.record(id), r); err != nil {
 		r.damage = fmt.Errorf("cannot read %s: %w", s.record(id), err)
 	}
 	if r.Ended == 0 {

@@ -3,7 +3,6 @@ package image
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,17 +36,16 @@ type entry struct {
 func (s *Store) catalogPath() string { return filepath.Join(s.config.Home, "images", "catalog.json") }
 
 func (s *Store) catalog() (*catalog, error) {
-	data, err := store.ReadFile(s.catalogPath())
-	if errors.Is(err, fs.ErrNotExist) {
-		return &catalog{catalogVersion, map[digest.Digest]*entry{}, map[string]string{}}, nil
-	}
-	if err != nil {
-		return nil, err
-	}
 	c := new(catalog)
-	if err = text.DecodeJSON(data, c); errors.Is(err, text.ErrLater) {
+	err := store.ReadJSON(s.catalogPath(), c)
+	switch _, unreadable := errors.AsType[*fs.PathError](err); {
+	case errors.Is(err, fs.ErrNotExist):
+		return &catalog{catalogVersion, map[digest.Digest]*entry{}, map[string]string{}}, nil
+	case unreadable:
+		return nil, err
+	case errors.Is(err, text.ErrLater):
 		return nil, fmt.Errorf("cannot read %s: %w; use that release", s.catalogPath(), err)
-	} else if err != nil || !c.isSound() {
+	case err != nil || !c.isSound():
 		return nil, fmt.Errorf("%s is damaged: restore it, or move its folder away and add the images again", s.catalogPath())
 	}
 	return c, nil
@@ -86,11 +84,7 @@ func (s *Store) update(change func(*catalog) error) error {
 	if err := change(c); err != nil {
 		return err
 	}
-	data, err := json.MarshalIndent(c, "", "  ")
-	if err != nil {
-		return err
-	}
-	return store.WriteFile(s.catalogPath(), 0o600, append(data, '\n'))
+	return store.WriteJSON(s.catalogPath(), 0o600, c)
 }
 
 // sweep leaves for the next time whatever it cannot remove.

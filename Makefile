@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap debian-archive-keyring git poppler-utils qemu-utils gdisk dosfstools mtools
 FULL_PACKAGES := chromium fonts-dejavu-core ovmf python3 curl
-MUTATED := contract flow policy seal trust egress release release/quarantine engine
+MUTATED := contract flow policy seal trust egress release release/quarantine engine plan run
 LONG_BENCHMARKS := TimingChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 

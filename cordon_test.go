@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"example.com/cordon"
-	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/trust"
 )
 
@@ -70,19 +69,11 @@ func TestOnlyTheReviewedIdentityEndorses(t *testing.T) {
 
 func TestEndorseKeepsTheTerms(t *testing.T) {
 	b, home := open(t)
-	a, err := app.New(app.Config{Home: home, Cache: config.Cache})
-	if err != nil {
-		t.Fatal(err)
-	}
-	same, err := app.Open(answerBundle)
-	if err != nil {
-		t.Fatal(err)
-	}
-	err = a.Endorse(same, app.Answer{Identity: reviewedIdentity, Terms: trust.Choice{Screen: true, Pin: true, MaxTime: time.Hour}})
+	_, err := b.EndorseWith(cordon.Review{Identity: reviewedIdentity, Terms: cordon.Terms{Screen: true, Pin: true, MaxTime: time.Hour}})
 	if err = errors.Join(err, b.Endorse(reviewedIdentity)); err != nil {
 		t.Fatal(err)
 	}
-	if all, err := a.Endorsements(); err != nil || len(all) != 1 || !all[0].Pinned || !all[0].Terms.Screen || all[0].Terms.MaxTime != time.Hour {
+	if all, err := trust.Open(home).List(); err != nil || len(all) != 1 || !all[0].Pinned || !all[0].Terms.Screen || all[0].Terms.MaxTime != time.Hour {
 		t.Errorf("got %+v, %v", all, err)
 	}
 }
@@ -105,11 +96,7 @@ func TestACallNeedsNoLog(t *testing.T) {
 
 func TestRevokingStopsAPreparedFunction(t *testing.T) {
 	f, home := prepare(t)
-	a, err := app.New(app.Config{Home: home, Cache: config.Cache})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if _, err := a.Revoke(reviewedIdentity); err != nil {
+	if _, err := trust.Open(home).Revoke(reviewedIdentity, time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	wantTurnedAway(t.Context(), t, f, question, cordon.ErrRefused)

@@ -8,7 +8,8 @@ import (
 	"testing"
 
 	"example.com/cordon"
-	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/author"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/testbin"
 )
 
@@ -35,9 +36,9 @@ func TestMain(m *testing.M) {
 	must(err)
 	defer os.RemoveAll(dir)
 	config = cordon.Config{Home: dir, Cache: testbin.Cache(beforeTests{}), Bin: filepath.Dir(testbin.Executor(beforeTests{}))}
-	a, err := app.New(app.Config{Home: config.Home, Cache: config.Cache, Bin: config.Bin})
+	h, err := host.Open(host.Config{Home: config.Home, Cache: config.Cache, Bin: config.Bin}, nil)
 	must(err)
-	b, err := a.Build(context.Background(), "testdata/answer")
+	b, err := author.Build(context.Background(), "testdata/answer", h.BuildTools("testdata/answer"))
 	must(err)
 	answerBundle, reviewedIdentity = filepath.Join(dir, "answer.cordon"), string(b.Contract.Identity())
 	must(b.Save(answerBundle))

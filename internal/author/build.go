@@ -78,6 +78,9 @@ func Build(ctx context.Context, dir string, tools Tools) (*bundle.Bundle, error)
 		return nil, b.err
 	}
 	c, err := contract.New(b.spec)
+	if err == nil {
+		err = checkVMServices(c)
+	}
 	if err != nil {
 		if flaw, ok := errors.AsType[*contract.Error](err); ok {
 			root = root.nearest(flaw.Key)

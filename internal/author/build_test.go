@@ -93,7 +93,7 @@ func mustBuild(t testing.TB, dir string) *contract.Contract {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return b.Contract()
+	return b.Contract
 }
 
 func specOf(t *testing.T, changed tree) (spec contract.Spec) {

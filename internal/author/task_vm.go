@@ -130,3 +130,18 @@ func addFile(w *tar.Writer, e files.Entry) error {
 	_, err = io.CopyN(w, f, e.Size)
 	return err
 }
+
+// checkVMServices refuses a service that its VM could not reach. A bundle with
+// one still opens, so the contract's own checks leave this out.
+func checkVMServices(c *contract.Contract) error {
+	for _, f := range c.Funcs() {
+		for _, step := range f.Steps {
+			for _, service := range step.Services {
+				if err := service.Parsed.CheckForVM(); err != nil && step.Task.Kind == contract.VM {
+					return &contract.Error{Key: []string{"services", service.Name, "url"}, Err: err}
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -39,7 +39,7 @@ func TestVMTask(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	tasks := b.Contract().Tasks()
+	tasks := b.Contract.Tasks()
 	locate, price := tasks["locate"], tasks["price"]
 	if !slices.Equal(locate.Command, []string{"sh", "-c", "", "sh"}) || locate.Image != pinned || locate.CPUs != 2 || locate.Disk != 1<<30 || locate.Tier != 1 {
 		t.Errorf("locate is %+v", locate)
@@ -59,7 +59,7 @@ func TestVMTask(t *testing.T) {
 	if err := errors.Join(os.Chtimes(main, time.Time{}, time.Unix(1e9, 0)), os.Chmod(main, 0o664)); err != nil {
 		t.Fatal(err)
 	}
-	if again, err := Build(t.Context(), dir, tools); err != nil || again.Contract().Identity() != b.Contract().Identity() {
+	if again, err := Build(t.Context(), dir, tools); err != nil || again.Contract.Identity() != b.Contract.Identity() {
 		t.Errorf("a file's time or permissions changed the identity: %v", err)
 	}
 }

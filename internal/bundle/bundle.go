@@ -3,6 +3,7 @@ package bundle
 
 import (
 	"archive/zip"
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
 
@@ -29,11 +32,11 @@ const (
 	blobPrefix    = "blobs/sha256/"
 )
 
-// A Bundle is a checked contract and exactly the blobs that it names, each
+// A Bundle is a checked contract, what follows from it, and exactly the blobs that it names, each
 // verified. It is held in memory, so nothing can change after the check.
 type Bundle struct {
-	contract *contract.Contract
-	blobs    map[digest.Digest][]byte
+	*flow.Analysis
+	blobs map[digest.Digest][]byte
 }
 
 // New checks that blobs are exactly those that c names. The caller must not
@@ -55,7 +58,11 @@ func New(c *contract.Contract, blobs map[digest.Digest][]byte) (*Bundle, error) 
 	if len(blobs) != len(c.Blobs()) {
 		return nil, fault.Refused("the bundle holds a blob that the contract does not name")
 	}
-	return &Bundle{c, maps.Clone(blobs)}, nil
+	analysis, err := flow.Analyze(c)
+	if err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	return &Bundle{analysis, maps.Clone(blobs)}, nil
 }
 
 func errMissing(d digest.Digest) error {
@@ -63,9 +70,6 @@ func errMissing(d digest.Digest) error {
 }
 
 var errTooLarge = fault.Invalid("larger than the limit of %s for a blob or %s for a bundle", text.Size(MaxBlob), text.Size(MaxSize))
-
-// Contract returns the bundle's contract.
-func (b *Bundle) Contract() *contract.Contract { return b.contract }
 
 // Blob returns a blob that the contract names. The caller must not change it.
 func (b *Bundle) Blob(d digest.Digest) []byte { return b.blobs[d] }
@@ -86,10 +90,10 @@ func (b *Bundle) Write(w io.Writer) error {
 		}
 		return err
 	}
-	if err := add(contractEntry, b.contract.Encoded()); err != nil {
+	if err := add(contractEntry, b.Contract.Encoded()); err != nil {
 		return err
 	}
-	for _, d := range b.contract.Blobs() {
+	for _, d := range b.Contract.Blobs() {
 		if err := add(blobPrefix+d.Hex(), b.blobs[d]); err != nil {
 			return err
 		}
@@ -218,4 +222,15 @@ func (m *meter) ReadAt(p []byte, off int64) (int, error) {
 		return 0, errors.New("it has too many entries")
 	}
 	return m.ReaderAt.ReadAt(p, off)
+}
+
+// Save writes the bundle to path, whole or not at all.
+func (b *Bundle) Save(path string) error {
+	if err := store.CheckWritable(path); err != nil {
+		return err
+	}
+	return store.Write(path, 0o644, func(f *os.File) error {
+		w := bufio.NewWriter(f)
+		return errors.Join(b.Write(w), w.Flush())
+	})
 }

@@ -86,7 +86,7 @@ func zipped(entries []entry) []byte {
 
 func TestRead(t *testing.T) {
 	blob := func(data string) entry { return entry{blobPrefix + digest.Of([]byte(data)).Hex(), data, 0} }
-	c, one, two := entry{contractEntry, string(sample().Contract().Encoded()), 0}, blob("one"), blob("two")
+	c, one, two := entry{contractEntry, string(sample().Contract.Encoded()), 0}, blob("one"), blob("two")
 	for _, test := range []struct {
 		class   error
 		want    string
@@ -121,8 +121,8 @@ func TestOtherRefusals(t *testing.T) {
 	b := sample()
 	b.blobs[digest.Of(nil)] = nil
 	for want, refuse := range map[string]func() (*Bundle, error){
-		"does not name":     func() (*Bundle, error) { return New(b.contract, b.blobs) },
-		"is missing":        func() (*Bundle, error) { return New(b.contract, nil) },
+		"does not name":     func() (*Bundle, error) { return New(b.Contract, b.blobs) },
+		"is missing":        func() (*Bundle, error) { return New(b.Contract, nil) },
 		"larger":            func() (*Bundle, error) { return Read(nil, 2*MaxSize) },
 		"not a bundle file": func() (*Bundle, error) { return Open("testdata") },
 		"absent":            func() (*Bundle, error) { return Open("absent") },

@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/author"
+	"example.com/cordon/internal/host"
 )
 
 func folderArgument(args []string) string {
@@ -21,9 +22,9 @@ func initCommand() *cobra.Command {
 		Use:   "init [DIR]",
 		Short: "Start a project that builds and runs as it stands",
 		Args:  arguments(0, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+		RunE: action(func(_ context.Context, _ *host.Host, args []string) error {
 			dir := folderArgument(args)
-			if err := a.Init(dir, language); err != nil {
+			if err := author.Init(dir, language); err != nil {
 				return err
 			}
 			say("Made a project in %s. Run make there to build it; its README.md has the rest.", dir)
@@ -41,8 +42,8 @@ func buildCommand() *cobra.Command {
 		Short:   "Make a bundle from cordon.toml, WIT and binaries",
 		Example: "  cordon build . -o shipping.cordon",
 		Args:    arguments(0, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			b, err := a.Build(ctx, folderArgument(args))
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			b, err := author.Build(ctx, folderArgument(args), h.BuildTools(folderArgument(args)))
 			if err != nil {
 				return err
 			}

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
+	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 )
 
 type batchFlags struct {
-	app.BatchOptions
+	cordon.Batch
 	each string
 }
 
@@ -35,46 +35,43 @@ func (f *callFlags) checkBatch() error {
 	return nil
 }
 
-func (f *callFlags) callEach(ctx context.Context, a *app.App, caller *app.Caller) error {
-	opts := f.batch.BatchOptions
+func (f *callFlags) callEach(ctx context.Context, function *cordon.Function) error {
+	opts := f.batch.Batch
 	name, rows, err := openInput(ctx, f.batch.each)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
-	opts.Name, opts.Rows, opts.Output, opts.Progress = name, rows, results(ctx), newProgress()
-	r, err := caller.Batch(ctx, opts)
-	return errors.Join(err, f.receipt.write(a, r))
+	opts.Name, opts.Rows, opts.Output = name, rows, results(ctx)
+	r, err := function.CallEach(ctx, opts)
+	return errors.Join(err, f.receipt.write(r))
 }
 
-// newProgress returns a display of one line that is redrawn on a terminal, and
-// of a line every few seconds elsewhere. It never makes a row wait for it.
-func newProgress() func(step string, done, total int) {
-	var writing sync.Mutex
+// withProgress returns a Sink that also shows a batch's progress: as one line that is
+// redrawn on a terminal, and as a line every few seconds elsewhere.
+func withProgress() event.Sink {
 	onTerminal, last := isTerminal(os.Stderr), time.Now()
 	current, began, before := "", last, 0 // the step on show, and when and where it was first seen
-	return func(step string, done, total int) {
-		if !writing.TryLock() {
+	return func(e event.Event) {
+		if e.Kind != event.Progress {
+			show(e)
 			return
 		}
-		go func() {
-			defer writing.Unlock()
-			line := fmt.Sprintf("cordon: step %q: %d of %d rows", step, done, total)
-			if step != current {
-				current, began, before = step, time.Now(), done
-			} else if done > before && done < total {
-				left := time.Since(began) / time.Duration(done-before) * time.Duration(total-done)
-				line += fmt.Sprintf(", about %v left", left.Round(time.Second))
-			}
-			switch {
-			case onTerminal && done < total:
-				fmt.Fprint(os.Stderr, line, "\x1b[K\r")
-			case onTerminal:
-				fmt.Fprint(os.Stderr, "\x1b[K")
-			case time.Since(last) > 5*time.Second:
-				last = time.Now()
-				fmt.Fprintln(os.Stderr, line)
-			}
-		}()
+		line := e.String()
+		if e.Step != current {
+			current, began, before = e.Step, time.Now(), e.Done
+		} else if e.Done > before && e.Done < e.Total {
+			left := time.Since(began) / time.Duration(e.Done-before) * time.Duration(e.Total-e.Done)
+			line += fmt.Sprintf(", about %v left", left.Round(time.Second))
+		}
+		switch {
+		case onTerminal && e.Done < e.Total:
+			fmt.Fprint(os.Stderr, line, "\x1b[K\r")
+		case onTerminal:
+			fmt.Fprint(os.Stderr, "\x1b[K")
+		case time.Since(last) > 5*time.Second:
+			last = time.Now()
+			fmt.Fprintln(os.Stderr, line)
+		}
 	}
 }

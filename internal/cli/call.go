@@ -11,16 +11,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/egress"
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
 
 type callFlags struct {
-	app.CallOptions
+	cordon.Options
 	input   string
 	files   []string
 	batch   batchFlags
@@ -37,11 +36,11 @@ func callCommand() *cobra.Command {
   echo '{"name": "Ada"}' | cordon call hello.cordon greet --input -`,
 		Args: arguments(2, 2),
 	}
-	cmd.RunE = action(func(ctx context.Context, a *app.App, args []string) error {
+	cmd.RunE = action(func(ctx context.Context, _ *host.Host, args []string) error {
 		if cmd.Flags().Changed("deadline") && f.Deadline == 0 {
 			f.Deadline = 1 // no time at all is not the default
 		}
-		return f.call(ctx, a, args[0], args[1])
+		return f.call(ctx, args[0], args[1])
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&f.input, "input", "", "read the input from `FILE`, or - for stdin")
@@ -50,36 +49,38 @@ func callCommand() *cobra.Command {
 	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` rows, or elements of an each, at once (default 4)")
 	flags.StringArrayVar(&f.files, "file", nil, "give a parameter of type file or dir: `NAME=PATH`")
 	f.batch.add(flags)
-	addFileFlags(flags, &f.CallOptions)
-	addEgressFlags(flags, &f.Egress)
-	addVMFlags(flags, &f.VM)
-	addGateFlags(flags, &f.Gate)
+	addFileFlags(flags, &f.Options)
+	addEgressFlags(flags, &f.Options)
+	addVMFlags(flags, &f.Options)
+	addGateFlags(flags, &f.Options)
 	f.receipt.add(flags)
 	return cmd
 }
 
-func addFileFlags(flags *pflag.FlagSet, opts *app.CallOptions) {
+func addFileFlags(flags *pflag.FlagSet, opts *cordon.Options) {
 	flags.StringVar(&opts.Out, "out", "", "deliver the result's files to `DIR`, overwriting nothing")
-	flags.StringArrayVar(&opts.Files.Include, "include", nil, "let in a path that looks like a secret: `PATTERN`")
-	flags.StringArrayVar(&opts.Files.Exclude, "exclude", nil, "leave paths out of folders: `PATTERN`")
+	flags.StringArrayVar(&opts.Include, "include", nil, "let in a path that looks like a secret: `PATTERN`")
+	flags.StringArrayVar(&opts.Exclude, "exclude", nil, "leave paths out of folders: `PATTERN`")
 }
 
-func addEgressFlags(flags *pflag.FlagSet, cfg *egress.Config) {
+func addEgressFlags(flags *pflag.FlagSet, cfg *cordon.Options) {
 	flags.StringArrayVar(&cfg.Routes, "route", nil, "send a service's requests elsewhere: `SERVICE_URL=TARGET_URL`")
 	flags.StringArrayVar(&cfg.CAFiles, "ca", nil, "also trust the root certificates in `FILE`")
 	flags.StringVar(&cfg.Proxy, "proxy", "", "reach services through the proxy at `URL`")
 	flags.StringArrayVar(&cfg.Secrets, "secret", nil, "let requests to HOST carry your $NAME, which the task never sees: `NAME@HOST`")
 }
 
-func (f *callFlags) call(ctx context.Context, a *app.App, path, function string) error {
+func (f *callFlags) call(ctx context.Context, path, function string) error {
 	if err := f.checkBatch(); err != nil {
 		return err
 	}
-	b, err := app.Open(path)
+	cfg := config
+	cfg.Events, f.AnyFile = withProgress(), true
+	b, err := cordon.Open(path, cfg)
 	if err != nil {
 		return err
 	}
-	caller, err := a.NewCaller(b, function, f.CallOptions)
+	caller, err := b.Prepare(function, f.Options)
 	if err != nil {
 		return err
 	}
@@ -88,19 +89,19 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 		return err
 	}
 	if f.batch.each != "" {
-		return f.callEach(ctx, a, caller)
+		return f.callEach(ctx, caller)
 	}
 	input, err := readInput(ctx, f.input)
 	if err != nil {
 		return err
 	}
-	if input, err = withFiles(input, f.files, caller.Type()); err != nil {
+	if input, err = withFiles(input, f.files, caller); err != nil {
 		return err
 	}
 	result, r, err := caller.Call(ctx, input)
-	unsaved := f.receipt.write(a, r) // first, since stdout may block
-	if err == nil && !caller.Gated() {
-		err = text.WriteJSON(results(ctx), result)
+	unsaved := f.receipt.write(r) // first, since stdout may block
+	if result != nil {
+		err = errors.Join(text.WriteJSON(results(ctx), result), err)
 	} else if f.input == "" && f.files == nil && errors.Is(err, fault.ErrInvalid) {
 		err = fault.Invalid("%w; pass the input as JSON with --input FILE, or --input - for stdin", err)
 	}
@@ -108,12 +109,12 @@ func (f *callFlags) call(ctx context.Context, a *app.App, path, function string)
 }
 
 // withFiles adds each NAME=PATH to the JSON object in input.
-func withFiles(input []byte, given []string, t value.Func) ([]byte, error) {
+func withFiles(input []byte, given []string, function *cordon.Function) ([]byte, error) {
 	for _, file := range given {
 		name, path, ok := strings.Cut(file, "=")
-		params := t.Input()
-		if i := params.Index(name); !ok || i < 0 || !files.In(params.Fields[i].Type) {
-			return nil, fault.Invalid("--file %s: write NAME=PATH, for a parameter of type file or dir%s", file, text.Suggest(name, params.Names()))
+		params := function.Describe().FileParams
+		if !ok || !slices.Contains(params, name) {
+			return nil, fault.Invalid("--file %s: write NAME=PATH, for a parameter of type file or dir%s", file, text.Suggest(name, params))
 		}
 		rest, isObject := bytes.CutPrefix(bytes.TrimSpace(input), []byte("{"))
 		member, err := json.Marshal(map[string]string{name: path})

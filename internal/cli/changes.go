@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/worktree"
 )
@@ -28,16 +28,16 @@ func changesCommand() *cobra.Command {
 		Long:    whichRun,
 		Example: "  cordon changes\n  cordon changes --stat\n  cordon changes --discard last\n  cordon changes | git apply --include 'src/*'",
 		Args:    arguments(0, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
 			if list && len(args) > 0 {
 				return fault.Invalid("--list shows all runs, and takes no RUN")
 			} else if list {
-				return listChanges(a.Changes())
+				return listChanges(h.Changes)
 			}
 			if discard {
-				return discardChanges(a.Changes(), strings.Join(args, ""))
+				return discardChanges(h, strings.Join(args, ""))
 			}
-			changes, err := a.Changes().Load(strings.Join(args, ""))
+			changes, err := h.Changes.Load(strings.Join(args, ""))
 			if err != nil {
 				return err
 			}
@@ -69,8 +69,8 @@ func applyCommand() *cobra.Command {
 		Short: "Write a run's changes to its --work folder, all or nothing",
 		Long:  whichRun,
 		Args:  arguments(0, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			summary, err := a.Changes().Apply(ctx, strings.Join(args, ""), sayNotice)
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			summary, err := h.Changes.Apply(ctx, strings.Join(args, ""), h.Events.Notice)
 			if err == nil {
 				sayChanges("Applied run %s to %s: %s.", summary)
 			}
@@ -79,13 +79,11 @@ func applyCommand() *cobra.Command {
 	}
 }
 
-func sayNotice(format string, args ...any) { say("cordon: "+format, args...) }
-
-func discardChanges(changes *worktree.Store, run string) error {
+func discardChanges(h *host.Host, run string) error {
 	if run == "" {
 		return fault.Invalid("--discard needs a RUN: an ID from cordon changes --list, or last")
 	}
-	id, err := changes.Discard(run, sayNotice)
+	id, err := h.Changes.Discard(run, h.Events.Notice)
 	if err == nil {
 		say("Discarded run %s.", id)
 	}

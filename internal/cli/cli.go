@@ -14,8 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
+	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
@@ -146,15 +148,15 @@ type actionError struct{ error }
 func (e actionError) Unwrap() error { return e.error }
 
 // action adapts the body of a command to cobra.
-func action(do func(ctx context.Context, a *app.App, args []string) error) func(*cobra.Command, []string) error {
+func action(do func(ctx context.Context, h *host.Host, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		store.Attend(cmd.Context(), func(format string, args ...any) { say("cordon: "+format, args...) })
-		a, err := app.New(app.Config{Log: os.Stderr})
+		store.Attend(cmd.Context(), event.Sink(show).Notice)
+		h, err := host.Open(host.Config{}, show)
 		if err == nil {
 			if cmd.Name() != "prune" { // which sweeps aloud
-				_, _ = a.Sweep()
+				_, _ = h.Sweep()
 			}
-			err = do(cmd.Context(), a, args)
+			err = do(cmd.Context(), h, args)
 		}
 		if err != nil {
 			return actionError{err}
@@ -162,6 +164,12 @@ func action(do func(ctx context.Context, a *app.App, args []string) error) func(
 		return nil
 	}
 }
+
+// config is how every command uses package cordon.
+var config = cordon.Config{Events: show, Journal: true}
+
+// show writes an event to stderr.
+func show(e event.Event) { fmt.Fprintln(os.Stderr, e) }
 
 // arguments requires from least to most arguments, and shows the usage line otherwise.
 func arguments(least, most int) cobra.PositionalArgs {

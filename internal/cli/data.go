@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/sandbox/vm/disk"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/value"
 )
 
 func dataCommand() *cobra.Command {
@@ -35,8 +38,20 @@ func dataPackCommand() *cobra.Command {
 		Use:   "pack NAME PATH",
 		Short: "Store a folder or file as a read-only data disk, and print its digest",
 		Args:  arguments(2, 2),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			record, err := a.PackData(ctx, args[0], args[1], filter)
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			kind := value.Dir
+			if info, err := os.Stat(args[1]); err == nil && info.Mode().IsRegular() {
+				kind = value.File
+			}
+			filter.Anywhere, filter.Notice = true, h.Events.Notice
+			handle, err := filter.Admit(kind, "", args[1])
+			if err := cmp.Or(filter.Check(), err); err != nil {
+				return err
+			}
+			record, replaced, err := disk.PackData(ctx, h.Home, args[0], filter, files.Handle(handle))
+			if replaced {
+				h.Events.Notice("replaced the earlier data disk %q", args[0])
+			}
 			if err != nil {
 				return err
 			}
@@ -57,8 +72,8 @@ func dataListCommand() *cobra.Command {
 		Aliases: []string{"ls"},
 		Short:   "List the data disks",
 		Args:    arguments(0, 0),
-		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
-			all, damage := a.DataDisks()
+		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
+			all, damage := disk.ListData(h.Home)
 			if asJSON {
 				return errors.Join(printJSON(all), damage)
 			}
@@ -83,10 +98,10 @@ func dataRemoveCommand() *cobra.Command {
 		Use:   "rm NAME...",
 		Short: "Remove data disks",
 		Args:  arguments(1, math.MaxInt),
-		RunE: action(func(_ context.Context, a *app.App, names []string) error {
+		RunE: action(func(_ context.Context, h *host.Host, names []string) error {
 			var failures []error
 			for _, name := range names {
-				err := a.RemoveData(name)
+				err := disk.RemoveData(h.Home, name)
 				if failures = append(failures, err); err == nil {
 					say("Removed %s.", name)
 				}

@@ -9,9 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
 	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
 )
 
 func diffCommand() *cobra.Command {
@@ -25,15 +26,15 @@ func diffCommand() *cobra.Command {
 that starts with ! lets some service get or do more than before.`,
 		Example: `  cordon diff v1.cordon v2.cordon --fail-on widen --deny 'order.name reaches no service'`,
 		Args:    arguments(2, 2),
-		RunE: action(func(_ context.Context, _ *app.App, args []string) error {
+		RunE: action(func(_ context.Context, _ *host.Host, args []string) error {
 			if !slices.Contains([]string{"never", "widen", "shape", "any"}, failOn) {
 				return fault.Invalid("--fail-on must be never, widen, shape or any, not %.40q", failOn)
 			}
-			before, err := app.Open(args[0])
+			before, err := cordon.Open(args[0], config)
 			if err != nil {
 				return err
 			}
-			after, err := app.Open(args[1])
+			after, err := cordon.Open(args[1], config)
 			if err != nil {
 				return err
 			}
@@ -41,7 +42,7 @@ that starts with ! lets some service get or do more than before.`,
 			if errors.Is(broken, fault.ErrInvalid) {
 				return broken
 			}
-			d := app.Diff(before, after)
+			d := cordon.Diff(before, after)
 			if asJSON {
 				err = printJSON(d)
 			} else {
@@ -56,7 +57,7 @@ that starts with ! lets some service get or do more than before.`,
 	return cmd
 }
 
-func diffFailure(d app.Difference, failOn string) error {
+func diffFailure(d cordon.Difference, failOn string) error {
 	switch {
 	case failOn == "widen" && d.Widens:
 		return fault.Refused("the new bundle lets a service get or do more")
@@ -68,7 +69,7 @@ func diffFailure(d app.Difference, failOn string) error {
 	return nil
 }
 
-func differenceText(d app.Difference) string {
+func differenceText(d cordon.Difference) string {
 	if len(d.Changes) == 0 {
 		return "They are the same contract.\n"
 	}

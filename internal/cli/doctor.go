@@ -6,19 +6,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/text"
 )
 
 func doctorCommand() *cobra.Command {
-	var opts app.VMOptions
+	var opts cordon.Options
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what works on this machine, and how to mend what does not",
 		Long:  "Runs a real task and a real VM. Exits 1 if either cannot run.",
 		Args:  arguments(0, 0),
-		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
-			checks, works := a.Unlogged().Doctor(ctx, opts)
+		RunE: action(func(ctx context.Context, _ *host.Host, _ []string) error {
+			checks, works := cordon.Doctor(ctx, config, opts)
 			for _, check := range checks {
 				state := "ok"
 				if !check.OK {
@@ -40,14 +41,14 @@ func doctorCommand() *cobra.Command {
 }
 
 func pruneCommand() *cobra.Command {
-	var opts app.PruneOptions
+	var opts host.PruneOptions
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Remove what killed runs left behind",
 		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.\nAlso trims the cache to $CORDON_CACHE_MAX.",
 		Args:  arguments(0, 0),
-		RunE: action(func(ctx context.Context, a *app.App, _ []string) error {
-			return a.Prune(ctx, opts)
+		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
+			return h.Prune(opts)
 		}),
 	}
 	cmd.Flags().BoolVar(&opts.Cache, "cache", false, "also empty the cache of compiled code, root disks, kernels and templates")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -13,15 +14,16 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/explain"
+	"example.com/cordon"
+	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/trust"
 )
 
 func endorseCommand() *cobra.Command {
-	var answer app.Answer
+	var answer cordon.Review
 	var minTier int
 	cmd := &cobra.Command{
 		Use:   "endorse BUNDLE",
@@ -37,74 +39,50 @@ screened name is screened, unless a flag says otherwise.`,
 		Args: arguments(1, 1),
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			given := cmd.Flags().Changed
-			if given("max-time") && answer.Terms.MaxTime <= 0 || given("max-memory") && answer.Terms.MaxMemory <= 0 {
+			if given("max-time") && answer.MaxTime <= 0 || given("max-memory") && answer.MaxMemory <= 0 {
 				return errors.New("--max-time and --max-memory must be more than 0")
 			}
-			answer.Terms.NoScreen = answer.Terms.NoScreen || given("screen") && !answer.Terms.Screen
-			answer.Terms.NoPin = answer.Terms.NoPin || given("pin") && !answer.Terms.Pin
+			answer.NoScreen = answer.NoScreen || given("screen") && !answer.Screen
+			answer.NoPin = answer.NoPin || given("pin") && !answer.Pin
 			if given("min-tier") {
-				answer.Terms.MinTier = new(policy.Tier(minTier))
+				answer.MinTier = new(cordon.Tier(minTier))
 			}
 			return nil
 		},
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			b, err := app.Open(args[0])
+		RunE: action(func(ctx context.Context, _ *host.Host, args []string) error {
+			b, err := cordon.Open(args[0], config)
 			if err != nil {
 				return err
 			}
-			choice := a.Resolve(b, answer.Terms)
-			terms, err := choice.Terms(b.Analysis)
-			if err == nil {
-				err = a.CheckState()
+			answer.Ask = func(review string) error { return ask(ctx, b, review) }
+			said, err := b.EndorseWith(answer)
+			for _, sentence := range said {
+				say("%s", sentence)
 			}
-			if err != nil {
-				return err
-			}
-			if answer.Identity == "" && answer.Shape == "" {
-				if err := review(ctx, a, b); err != nil {
-					return err
-				}
-				answer.Identity = string(b.Contract.Identity())
-			}
-			if err := a.Endorse(b, answer); err != nil {
-				return err
-			}
-			say("Endorsed %s (%s).", b.Contract.Name(), b.Contract.Identity().Short())
-			if choice.Pin {
-				say("Pinned: an update of the same shape needs no review within these terms: %v.", terms)
-			}
-			if choice.Screen {
-				say("Every call of it will be screened, until you endorse it with --no-screen.")
-			} else if choice.NoScreen {
-				say("Its calls will not be screened, unless they say --screen.")
-			}
-			return nil
+			return err
 		}),
 	}
 	cmd.Flags().StringVar(&answer.Identity, "identity", "", "endorse without asking if the identity is `DIGEST`")
 	cmd.Flags().StringVar(&answer.Shape, "shape", "", "endorse without asking if the shape is `DIGEST`")
-	cmd.Flags().BoolVar(&answer.Terms.Screen, "screen", false, "screen every call, whether or not it says --screen")
-	cmd.Flags().BoolVar(&answer.Terms.Pin, "pin", false, "also endorse later bundles of this name and shape, within the terms")
-	cmd.Flags().DurationVar(&answer.Terms.MaxTime, "max-time", 0, "the longest `TIME` that a call may take (default: as this contract)")
-	cmd.Flags().Var((*sizeFlag)(&answer.Terms.MaxMemory), "max-memory", "the most memory that a step may use (default: as this contract)")
+	cmd.Flags().BoolVar(&answer.Screen, "screen", false, "screen every call, whether or not it says --screen")
+	cmd.Flags().BoolVar(&answer.Pin, "pin", false, "also endorse later bundles of this name and shape, within the terms")
+	cmd.Flags().DurationVar(&answer.MaxTime, "max-time", 0, "the longest `TIME` that a call may take (default: as this contract)")
+	cmd.Flags().Var((*sizeFlag)(&answer.MaxMemory), "max-memory", "the most memory that a step may use (default: as this contract)")
 	cmd.Flags().IntVar(&minTier, "min-tier", 0, "the lowest tier `N` that a VM may have (default: as this contract)")
-	cmd.Flags().BoolVar(&answer.Terms.NoScreen, "no-screen", false, "do not keep the screen of an earlier endorsement")
-	cmd.Flags().BoolVar(&answer.Terms.NoPin, "no-pin", false, "end this bundle's pin")
-	cmd.Flags().BoolVar(&answer.Terms.ResetLimits, "reset-limits", false, "forget the limits that you gave this bundle before")
+	cmd.Flags().BoolVar(&answer.NoScreen, "no-screen", false, "do not keep the screen of an earlier endorsement")
+	cmd.Flags().BoolVar(&answer.NoPin, "no-pin", false, "end this bundle's pin")
+	cmd.Flags().BoolVar(&answer.ResetLimits, "reset-limits", false, "forget the limits that you gave this bundle before")
 	cmd.MarkFlagsMutuallyExclusive("screen", "no-screen")
 	cmd.MarkFlagsMutuallyExclusive("pin", "no-pin")
 	return cmd
 }
 
-func review(ctx context.Context, a *app.App, b *app.Bundle) error {
-	report, err := a.Inspect(b)
+func ask(ctx context.Context, b *cordon.Bundle, review string) error {
+	report, err := b.Inspect()
 	if err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, explain.Contract(b.Analysis, report.Endorsed))
-	if base, changes := a.Update(b); len(changes) > 0 {
-		fmt.Fprintf(os.Stderr, "Against the one that you endorsed (%s):\n%s\n", base.Identity.Short(), explain.Changes(changes))
-	}
+	fmt.Fprintln(os.Stderr, review)
 	if !isTerminal(os.Stdin) {
 		return fault.Refused("not endorsed: there is no terminal to ask on; once you have reviewed it, add --identity %s", report.Identity)
 	}
@@ -130,8 +108,9 @@ func listCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the contracts that you have endorsed",
 		Args:  arguments(0, 0),
-		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
-			all, damage := a.Endorsements()
+		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
+			all, damage := h.Trust.List()
+			all = append([]trust.Endorsement{}, slices.DeleteFunc(all, func(e trust.Endorsement) bool { return !e.Active() })...)
 			if asJSON {
 				return errors.Join(printJSON(all), damage)
 			}
@@ -162,12 +141,37 @@ func revokeCommand() *cobra.Command {
 		Use:   "revoke BUNDLE|NAME|IDENTITY",
 		Short: "Withdraw an endorsement, or all those of a name, and end its pin",
 		Args:  arguments(1, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
-			revoked, err := a.Revoke(args[0])
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
+			revoked, err := revoke(h, args[0])
 			for _, e := range revoked {
 				say("Revoked %s (%s).", e.Name, e.Identity.Short())
 			}
 			return err
 		}),
 	}
+}
+
+// revoke ends endorsements. which is a bundle's path, a contract's name, or an identity.
+func revoke(h *host.Host, which string) (revoked []trust.Endorsement, err error) {
+	before, _ := h.Trust.List() // only to say which pins ended
+	if b := bundleAt(which); b != nil {
+		revoked, err = h.Trust.RevokeContract(b.Analysis, time.Now())
+	} else {
+		revoked, err = h.Trust.Revoke(which, time.Now())
+	}
+	for _, e := range before {
+		if e.Pinned && slices.ContainsFunc(revoked, func(r trust.Endorsement) bool { return r.Name == e.Name }) {
+			h.Events.Notice("the pin on %s has ended", e.Name)
+		}
+	}
+	return revoked, err
+}
+
+// bundleAt returns the bundle at path, or nil if there is none.
+func bundleAt(path string) *bundle.Bundle {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	b, _ := bundle.Open(path)
+	return b
 }

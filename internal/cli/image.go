@@ -5,15 +5,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/sandbox/vm/image"
+	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )
 
@@ -34,8 +40,8 @@ func imagePullCommand() *cobra.Command {
 		Short:   "Fetch an image, or all of a bundle's, from a registry",
 		Example: "  cordon image pull python:3.13-slim\n  cordon image pull report.cordon",
 		Args:    arguments(1, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			pinned, err := a.PullImages(ctx, args[0])
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			pinned, err := pullImages(ctx, h, args[0])
 			for _, image := range pinned {
 				fmt.Println(text.Escape(image))
 			}
@@ -53,9 +59,9 @@ func imageImportCommand() *cobra.Command {
 		Short:   "Add an OCI archive, a docker save archive or a root tar",
 		Example: "  cordon image import rootfs.tar.xz agent\n  docker save agent | cordon image import - agent",
 		Args:    arguments(1, 2),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
 			args = append(args, "")
-			d, err := interruptible(ctx, func() (digest.Digest, error) { return a.ImportImage(ctx, args[0], args[1]) })
+			d, err := interruptible(ctx, func() (digest.Digest, error) { return h.Images(h.Events).Import(ctx, args[0], args[1]) })
 			if err == nil {
 				fmt.Println(d)
 			}
@@ -70,8 +76,12 @@ func exportKitCommand() *cobra.Command {
 		Short:   "Pack the kernel, agent and base images for a Windows host",
 		Example: "  cordon image export-kit kit.zip",
 		Args:    arguments(1, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			d, err := a.ExportKit(ctx, args[0])
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			var d digest.Digest
+			err := store.Write(args[0], 0o644, func(f *os.File) (err error) {
+				d, err = h.Images(h.Events).ExportKit(ctx, f, h.GuestProgram)
+				return err
+			})
 			if err == nil {
 				fmt.Println(d)
 			}
@@ -86,9 +96,12 @@ func importKitCommand() *cobra.Command {
 		Short:   "Take a kit, given the digest that export-kit printed",
 		Example: "  cordon image import-kit kit.zip sha256:…",
 		Args:    arguments(2, 2),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
-			err := a.ImportKit(args[0], args[1])
-			if err == nil {
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
+			want, err := digest.Parse(args[1])
+			if err != nil {
+				return fault.Invalid("the kit's digest: %w", err)
+			}
+			if err = h.Images(h.Events).ImportKit(args[0], want); err == nil {
 				say("Imported the kit.")
 			}
 			return err
@@ -103,8 +116,8 @@ func imageListCommand() *cobra.Command {
 		Aliases: []string{"ls"},
 		Short:   "List the images that are here",
 		Args:    arguments(0, 0),
-		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
-			images, err := a.Images()
+		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
+			images, err := h.Images(h.Events).List()
 			switch {
 			case err != nil:
 				return err
@@ -131,9 +144,9 @@ func imageRemoveCommand() *cobra.Command {
 		Use:   "rm NAME|DIGEST...",
 		Short: "Remove a name, and its image if it has no other",
 		Args:  arguments(1, math.MaxInt),
-		RunE: action(func(_ context.Context, a *app.App, args []string) (err error) {
+		RunE: action(func(_ context.Context, h *host.Host, args []string) (err error) {
 			for _, what := range args {
-				switch gone, problem := a.RemoveImage(what); {
+				switch gone, problem := h.Images(h.Events).Remove(what); {
 				case problem != nil:
 					err = errors.Join(err, problem)
 				case gone:
@@ -145,4 +158,30 @@ func imageRemoveCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+// pullImages fetches the image that a reference names, or every image of the
+// bundle at a path. It returns those that are now here, as [REPOSITORY@]DIGEST.
+func pullImages(ctx context.Context, h *host.Host, what string) (pinned []string, err error) {
+	wanted := map[string]bool{what: true}
+	if strings.HasSuffix(what, ".cordon") || image.IsPath(what) {
+		b, err := bundle.Open(what)
+		if err != nil {
+			return nil, err
+		}
+		clear(wanted)
+		for _, f := range b.Functions {
+			for _, step := range f.Order {
+				wanted[step.Task.Image] = true
+			}
+		}
+		delete(wanted, "")
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		pulled, problem := h.Images(h.Events).Pull(ctx, name)
+		if err = errors.Join(err, problem); problem == nil {
+			pinned = append(pinned, pulled)
+		}
+	}
+	return pinned, err
 }

@@ -9,10 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/explain"
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/page"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/store"
 )
 
@@ -26,8 +25,8 @@ func inspectCommand() *cobra.Command {
 		Example: `  cordon inspect shipping.cordon --html shipping.html
   cordon inspect shipping.cordon --deny 'order.address reaches only geo.example.com'`,
 		Args: arguments(1, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
-			b, err := app.Open(args[0])
+		RunE: action(func(_ context.Context, _ *host.Host, args []string) error {
+			b, err := cordon.Open(args[0], config)
 			if err != nil {
 				return err
 			}
@@ -38,7 +37,7 @@ func inspectCommand() *cobra.Command {
 			if html != "" {
 				return errors.Join(writePage(html, b), broken)
 			}
-			return errors.Join(printReport(a, b, asJSON), broken)
+			return errors.Join(printReport(b, asJSON), broken)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -48,30 +47,33 @@ func inspectCommand() *cobra.Command {
 	return cmd
 }
 
-func printReport(a *app.App, b *app.Bundle, asJSON bool) error {
-	report, err := a.Inspect(b)
+func printReport(b *cordon.Bundle, asJSON bool) error {
+	report, err := b.Inspect()
 	if err != nil {
 		return err
 	}
 	if asJSON {
 		return printJSON(report)
 	}
-	_, err = io.WriteString(os.Stdout, explain.Contract(b.Analysis, report.Endorsed))
+	words, err := b.Explain()
+	if err == nil {
+		_, err = io.WriteString(os.Stdout, words)
+	}
 	if report.PinAdmits {
 		say("Your pin on %s will endorse it when it is first called.", report.Name)
 	}
 	return err
 }
 
-func writePage(path string, b *app.Bundle) error {
+func writePage(path string, b *cordon.Bundle) error {
 	fill := func(f *os.File) error {
 		w := bufio.NewWriter(f)
-		return errors.Join(page.Write(w, b.Analysis), w.Flush())
+		return errors.Join(b.WritePage(w), w.Flush())
 	}
 	if path == "-" {
 		return fill(os.Stdout)
 	}
-	if _, err := app.Open(path); err == nil {
+	if _, err := cordon.Open(path, config); err == nil {
 		return fault.Invalid("%s is a bundle, which the page would replace; name another file", path)
 	}
 	return store.Write(path, 0o644, fill)

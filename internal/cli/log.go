@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/text"
 )
 
@@ -23,24 +26,28 @@ func logCommand() *cobra.Command {
 		Short: "Show past runs and endorsements, or one run's receipt",
 		Long:  "Exits 3 if the log's hash chain is broken. With a run, it checks only that entry and the log's length.",
 		Args:  arguments(0, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
 			switch {
 			case len(args) == 1:
-				r, err := a.LoggedReceipt(args[0])
+				prefix := args[0]
+				if prefix == runid.Last {
+					prefix = ""
+				}
+				r, err := h.Journal.Find(prefix)
 				if r == nil {
-					return err
+					return cmp.Or(err, fault.Invalid("the log has no run %.40q; see cordon log", args[0]))
 				}
 				return errors.Join(printJSON(r), err)
 			case verify:
 				count := 0
-				last, err := a.ReadLog(func(journal.Entry) { count++ })
+				last, err := h.Journal.Read(func(journal.Entry) { count++ })
 				if err == nil {
 					fmt.Printf("The log is whole: %s, ending in %q\n", text.Count(count, "event"), last)
 				}
 				return err
 			}
 			out := bufio.NewWriter(os.Stdout)
-			_, err := a.ReadLog(func(e journal.Entry) { showEntry(out, e, asJSON) })
+			_, err := h.Journal.Read(func(e journal.Entry) { showEntry(out, e, asJSON) })
 			return errors.Join(out.Flush(), err)
 		}),
 	}

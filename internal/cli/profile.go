@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
 )
 
 func profileCommand() *cobra.Command {
@@ -27,16 +27,16 @@ func profileCommand() *cobra.Command {
 	}
 	cmd.AddCommand(profileSaveCommand(), &cobra.Command{
 		Use: "list", Short: "List the saved profiles", Args: arguments(0, 0),
-		RunE: action(func(_ context.Context, a *app.App, _ []string) error {
-			for _, name := range a.Profiles() {
+		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
+			for _, name := range profiles(h) {
 				fmt.Println(name)
 			}
 			return nil
 		}),
 	}, &cobra.Command{
 		Use: "show NAME", Short: "Print a profile as JSON", Args: arguments(1, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
-			p, err := a.Profile(args[0])
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
+			p, err := loadProfile(h, args[0])
 			if err != nil {
 				return err
 			}
@@ -44,7 +44,7 @@ func profileCommand() *cobra.Command {
 		}),
 	}, &cobra.Command{
 		Use: "rm NAME", Short: "Delete a profile", Args: arguments(1, 1),
-		RunE: action(func(_ context.Context, a *app.App, args []string) error { return a.RemoveProfile(args[0]) }),
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error { return removeProfile(h, args[0]) }),
 	})
 	return cmd
 }
@@ -57,11 +57,11 @@ func profileSaveCommand() *cobra.Command {
 	}
 	new(runFlags).add(cmd.Flags())
 	cmd.SetFlagErrorFunc(explainDockerFlag)
-	cmd.RunE = action(func(_ context.Context, a *app.App, args []string) (err error) {
+	cmd.RunE = action(func(_ context.Context, h *host.Host, args []string) (err error) {
 		if err := checkNoVolume(cmd, args, 1); err != nil {
 			return err
 		}
-		p := app.Profile{Flags: map[string][]string{}, Command: args[1:]}
+		p := profile{Flags: map[string][]string{}, Command: args[1:]}
 		cmd.Flags().Visit(func(flag *pflag.Flag) {
 			values := []string{flag.Value.String()}
 			if list, ok := flag.Value.(pflag.SliceValue); ok {
@@ -76,7 +76,7 @@ func profileSaveCommand() *cobra.Command {
 			}
 			p.Flags[flag.Name] = values
 		})
-		if err = errors.Join(err, a.SaveProfile(args[0], p)); err == nil {
+		if err = errors.Join(err, saveProfile(h, args[0], p)); err == nil {
 			say("Saved. Use it with cordon run --profile %s", args[0])
 		}
 		return err
@@ -86,8 +86,8 @@ func profileSaveCommand() *cobra.Command {
 
 // useProfile fills in flags from a profile, and returns its command. A flag that
 // was typed wins, or adds to the profile's if it can be repeated.
-func useProfile(a *app.App, name string, flags *pflag.FlagSet) ([]string, error) {
-	p, err := a.Profile(name)
+func useProfile(h *host.Host, name string, flags *pflag.FlagSet) ([]string, error) {
+	p, err := loadProfile(h, name)
 	if err != nil {
 		return nil, err
 	}

@@ -1,12 +1,12 @@
 package cli
 
 import (
-	"errors"
+	"encoding/json"
 	"os"
 
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/seal"
@@ -36,30 +36,36 @@ func (f *receiptFlags) check(sources ...string) error {
 			}
 		}
 	}
-	return app.CheckWritable(f.path)
+	return store.CheckWritable(f.path)
 }
 
-// write logs a run, and shows or saves its receipt as asked.
-func (f *receiptFlags) write(a *app.App, r *receipt.Receipt) error {
+// write shows or saves a receipt as asked.
+func (f *receiptFlags) write(r *cordon.Receipt) error {
 	if r == nil {
 		return nil
 	}
 	if f.verbose {
-		for _, step := range r.Steps {
+		record := contents(r)
+		for _, step := range record.Steps {
 			say("step %q: %s", step.Name, step.Outcome)
 			showCertificate(step.Certificate)
 		}
-		showGates(r.Release)
+		showGates(record.Release)
 	}
-	unlogged := a.LogRun(r)
 	if f.path == "" {
-		return unlogged
+		return nil
 	}
-	data, err := r.Encode()
-	if err == nil {
-		err = store.WriteFile(f.path, 0o600, data)
+	data, err := r.MarshalJSON()
+	if err != nil {
+		return err
 	}
-	return errors.Join(err, unlogged)
+	return store.WriteFile(f.path, 0o600, data)
+}
+
+func contents(r *cordon.Receipt) (record receipt.Receipt) {
+	data, _ := r.MarshalJSON() // a receipt always encodes, and decodes again
+	_ = json.Unmarshal(data, &record)
+	return record
 }
 
 func showCertificate(lines []seal.Line) {

@@ -8,30 +8,31 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/fault"
+	"example.com/cordon"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/text"
 )
 
-func addGateFlags(flags *pflag.FlagSet, opts *app.GateOptions) {
+func addGateFlags(flags *pflag.FlagSet, opts *cordon.Options) {
 	flags.BoolVar(&opts.Screen, "screen", false, "release only output in which the screen finds nothing private")
-	flags.StringArrayVar(&opts.Patterns, "screen-pattern", nil, "also hold files that match the RE2 expression `RE`")
+	flags.StringArrayVar(&opts.ScreenPatterns, "screen-pattern", nil, "also hold files that match the RE2 expression `RE`")
 	flags.StringVar(&opts.Screener, "screener", "", "screen with your own program or script, in `FILE`")
 	flags.StringVar(&opts.ScreenerImage, "screener-image", "", "run your screener on `IMAGE` (default busybox)")
 	flags.StringVar(&opts.Label, "label", "", "count this screened run under `NAME` (default one count for all)")
-	flags.Var(positive{(*sizeFlag)(&opts.Caps.Bytes)}, "max-released-bytes", fmt.Sprintf("hold a screened file larger than this (default %s)", text.Size(release.DefaultBytes)))
-	flags.IntVar(&opts.Caps.Files, "max-released-files", 0, fmt.Sprintf("release at most `N` screened files (default %d)", release.DefaultFiles))
-	flags.IntVar(&opts.Caps.Runs, "max-releases-per-day", 0, fmt.Sprintf("release from at most `N` screened runs a UTC day (default %d)", release.DefaultRuns))
+	flags.Var(positive{(*sizeFlag)(&opts.MaxReleasedBytes)}, "max-released-bytes", fmt.Sprintf("hold a screened file larger than this (default %s)", text.Size(release.DefaultBytes)))
+	flags.IntVar(&opts.MaxReleasedFiles, "max-released-files", 0, fmt.Sprintf("release at most `N` screened files (default %d)", release.DefaultFiles))
+	flags.IntVar(&opts.MaxReleasesPerDay, "max-releases-per-day", 0, fmt.Sprintf("release from at most `N` screened runs a UTC day (default %d)", release.DefaultRuns))
 	for _, name := range []string{"max-released-files", "max-releases-per-day"} {
 		flags.Lookup(name).Value = positive{flags.Lookup(name).Value}
 	}
-	flags.DurationVar(&opts.Timeout, "gate-timeout", 0, "hold everything if the screen or quarantine takes longer than `TIME` (default 10m)")
+	flags.DurationVar(&opts.GateTimeout, "gate-timeout", 0, "hold everything if the screen or quarantine takes longer than `TIME` (default 10m)")
 	flags.BoolVar(&opts.Yes, "yes", false, "release the output of tier 3 without asking")
 	if isTerminal(os.Stdin) {
 		opts.Confirm = confirm
@@ -47,18 +48,6 @@ func (p positive) Set(typed string) error {
 		return errors.New("it must be at least 1")
 	}
 	return err
-}
-
-// gated runs a command that has no streams.
-func (f *runFlags) gated(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
-	if f.tty || f.interactive {
-		return 0, nil, fault.Invalid("-i and -t need a live channel, and there is none under --screen or at tiers 2 and 3; give input with --in")
-	}
-	// Reading a pipe to see whether it has anything could wait for ever.
-	if info, err := os.Stdin.Stat(); err == nil && (info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 || info.Mode().IsRegular() && info.Size() > 0) {
-		say("cordon: warning: stdin is not read, since this VM has no live channel; give input with --in")
-	}
-	return a.Run(ctx, f.RunOptions)
 }
 
 // screenedExit gives every failure of a screened run one exit code, signals included.
@@ -78,21 +67,41 @@ func releaseCommand() *cobra.Command {
 Each NAME is copied to released-by-hand in that folder, and recorded.`,
 		Example: `  cordon release
   cordon release result 000002`,
-		RunE: action(func(_ context.Context, a *app.App, args []string) error {
+		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
+			folder, err := release.Find(h.Home, append(args, "")[0])
+			if err != nil {
+				return err
+			}
 			if len(args) < 2 {
-				return listHeld(a, append(args, "")[0])
+				return listHeld(h, folder)
 			}
-			paths, err := a.Release(args[0], args[1:])
-			for _, path := range paths {
-				fmt.Println(text.Escape(path))
-			}
-			return err
+			return releaseByHand(h, folder, args[1:])
 		}),
 	}
 }
 
-func listHeld(a *app.App, run string) error {
-	folder, byHand, err := a.Held(run)
+// releaseByHand releases held files, on the record, and prints their paths.
+func releaseByHand(h *host.Host, folder *release.Folder, names []string) (err error) {
+	held := make([]release.File, len(names))
+	for i, name := range names {
+		if held[i], err = folder.Held(name); err != nil {
+			return err
+		}
+	}
+	for _, f := range held {
+		path, err := folder.ReleaseByHand(h.Home, f, time.Now())
+		if err != nil {
+			return err
+		}
+		if fmt.Println(text.Escape(path)); folder.Hostile(f) {
+			h.Events.Notice("warning: %s is an original from quarantine, not a rebuilt copy; treat it as hostile, and do not open it here", f.Name)
+		}
+	}
+	return nil
+}
+
+func listHeld(h *host.Host, folder *release.Folder) error {
+	byHand, err := folder.ReleasedByHand(h.Home)
 	if err != nil {
 		return err
 	}
@@ -155,30 +164,30 @@ func showHeld(held []release.File, byHand []release.ByHand) error {
 }
 
 func openCommand() *cobra.Command {
-	var opts app.OpenOptions
+	var opts cordon.Options
 	var record receiptFlags
 	cmd := &cobra.Command{
 		Use:   "open FILE",
 		Short: "Rebuild a suspicious PDF, picture or text file as a harmless one",
-		Long: `Reads the file in a sealed VM at tier 2, which hands back only pixels or plain
+		Long: `Reads the file in a sealed VM, which hands back only pixels or plain
 text. Cordon writes a new file from those, and prints its path.`,
 		Example: "  cordon open suspicious.pdf",
 		Args:    arguments(1, 1),
-		RunE: action(func(ctx context.Context, a *app.App, args []string) error {
-			if err := errors.Join(record.check(args[0]), a.CheckState("releases")); err != nil {
+		RunE: action(func(ctx context.Context, _ *host.Host, args []string) error {
+			if err := record.check(args[0]); err != nil {
 				return err
 			}
-			path, r, err := a.OpenFile(ctx, args[0], opts)
-			unsaved := record.write(a, r)
-			if err == nil {
+			path, r, err := cordon.OpenFile(ctx, config, args[0], opts)
+			unsaved := record.write(r)
+			if path != "" {
 				fmt.Println(text.Escape(path))
 			}
 			return errors.Join(err, unsaved)
 		}),
 	}
 	cmd.Flags().StringVar(&opts.Out, "out", "", "write to `DIR` (default FILE.opened)")
-	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 0, "give up after `TIME` (default 10m)")
-	addVMFlags(cmd.Flags(), &opts.VM)
+	cmd.Flags().DurationVar(&opts.GateTimeout, "timeout", 0, "give up after `TIME` (default 10m)")
+	addVMFlags(cmd.Flags(), &opts)
 	record.add(cmd.Flags())
 	return cmd
 }

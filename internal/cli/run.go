@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,11 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"example.com/cordon/internal/app"
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/receipt"
-	"example.com/cordon/internal/sandbox/vm"
-	"example.com/cordon/internal/terminal"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/text"
 )
 
@@ -32,12 +28,12 @@ const (
 const exitNotFound = 127
 
 type runFlags struct {
-	app.RunOptions
-	tier             int
-	interactive, tty bool
-	quiet            bool
-	envFiles         []string
-	receipt          receiptFlags
+	cordon.Command
+	tier     int
+	tty      bool
+	quiet    bool
+	envFiles []string
+	receipt  receiptFlags
 }
 
 func runCommand() *cobra.Command {
@@ -58,29 +54,26 @@ exits only 0 or 125.`,
 		Args:        cobra.ArbitraryArgs,
 		Annotations: map[string]string{passesExit: "yes"},
 	}
-	cmd.RunE = action(func(ctx context.Context, a *app.App, args []string) error {
+	cmd.RunE = action(func(ctx context.Context, h *host.Host, args []string) error {
 		if err := checkNoVolume(cmd, args, 0); err != nil {
 			return err
 		}
-		if f.Command = args; profile != "" {
-			saved, err := useProfile(a, profile, cmd.Flags())
+		if f.Args = args; profile != "" {
+			saved, err := useProfile(h, profile, cmd.Flags())
 			if err != nil {
 				return err
 			}
 			if len(args) == 0 {
-				f.Command = saved
+				f.Args = saved
 			}
-		}
-		if f.quiet {
-			a = a.Quiet()
 		}
 		if cmd.Flags().Changed("tier") {
 			f.Tier = &f.tier
 		}
-		if f.Gate.Screen {
-			return screenedExit(f.run(ctx, a))
+		if f.Screen {
+			return screenedExit(f.run(ctx))
 		}
-		return f.run(ctx, a)
+		return f.run(ctx)
 	})
 	cmd.Flags().SetInterspersed(false) // the command's flags are its own
 	cmd.Flags().StringVar(&profile, "profile", "", "start from the flags saved by cordon profile save `NAME`")
@@ -98,7 +91,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.StringVarP(&f.User, "user", "u", "", "run the command as `USER[:GROUP]`, by name or number (default the image's)")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "leave out Cordon's progress and advice, but not warnings or errors")
 	flags.IntVar(&f.tier, "tier", 0, "how little to trust the command, `N` from 0 to 3 (default 0, or 1 with --allow-host)")
-	flags.BoolVarP(&f.interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
+	flags.BoolVarP(&f.Interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
 	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal; Ctrl-] twice stops it")
 	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let the command reach `HOST` over HTTPS; or *.HOST, or a service URL")
 	flags.Int64Var(&f.MaxRequests, "max-requests", 0, "allow at most `N` requests (default 100000)")
@@ -108,22 +101,22 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.Var((*sizeFlag)(&f.Disk), "disk", "space for all that the command writes (default 4GiB)")
 	flags.IntVar(&f.CPUs, "cpus", 0, "give it `N` processors (default 1)")
 	flags.DurationVar(&f.Timeout, "timeout", 0, "stop the command after `TIME` (default never)")
-	addFileFlags(flags, &f.CallOptions)
-	addVMFlags(flags, &f.VM)
-	addGateFlags(flags, &f.Gate)
-	addEgressFlags(flags, &f.Egress)
+	addFileFlags(flags, &f.Options)
+	addVMFlags(flags, &f.Options)
+	addGateFlags(flags, &f.Options)
+	addEgressFlags(flags, &f.Options)
 	f.receipt.add(flags)
 }
 
-func addVMFlags(flags *pflag.FlagSet, opts *app.VMOptions) {
+func addVMFlags(flags *pflag.FlagSet, opts *cordon.Options) {
 	flags.StringVar(&opts.Kernel, "kernel", "", "boot VMs with the kernel image or .deb in `FILE`")
-	flags.StringVar(&opts.Pin, "qemu-pin", "", "refuse unless QEMU's binary has this `DIGEST`")
+	flags.StringVar(&opts.QEMUPin, "qemu-pin", "", "refuse unless QEMU's binary has this `DIGEST`")
 	flags.StringVar(&opts.Accel, "accel", "", "run VMs under `kvm` with no fallback, under tcg (emulation), or auto (default $CORDON_ACCEL, or auto)")
 	flags.BoolVar(&opts.AllowEmulation, "allow-emulation", false, "run tiers 2 and 3 without KVM, though emulation is not a security boundary")
 	flags.BoolVar(&opts.AllowUnmeasured, "allow-unmeasured", false, "run tiers 2 and 3 and the screen on Hyper-V, which cannot show that a VM has no live channel")
 }
 
-func (f *runFlags) run(ctx context.Context, a *app.App) error {
+func (f *runFlags) run(ctx context.Context) error {
 	for _, variable := range f.Env {
 		if name, _, ok := strings.Cut(variable, "="); !ok || name == "" {
 			return fault.Invalid("-e %s: write NAME=VALUE; Cordon passes on nothing of your environment by itself", variable)
@@ -140,64 +133,15 @@ func (f *runFlags) run(ctx context.Context, a *app.App) error {
 	if err := f.receipt.check(f.envFiles...); err != nil {
 		return err
 	}
-	run := f.plain
-	if f.Gated() {
-		run = f.gated
-	} else if f.tty {
-		run = f.onTerminal
-	}
-	status, r, err := run(ctx, a)
+	status, r, err := f.attached(ctx)
 	if status == exitNotFound {
 		say("cordon: status 127 means that a program was not found. The image is %s: choose one that has it with --image", cmp.Or(f.Image, "busybox, the default"))
 	}
-	if err = errors.Join(err, f.receipt.write(a, r)); err != nil || status == 0 {
+	if err = errors.Join(err, f.receipt.write(r)); err != nil || status == 0 {
 		return err
 	}
 	return exitStatus(status)
 }
-
-func (f *runFlags) plain(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
-	if f.interactive || !isTerminal(os.Stdin) && !isNull(os.Stdin) {
-		f.Stdin = os.Stdin
-	}
-	stdout, stderr := guarded(os.Stdout), guarded(os.Stderr)
-	defer stdout.Close()
-	defer stderr.Close()
-	f.Stdout, f.Stderr = stdout, stderr
-	return a.Run(ctx, f.RunOptions)
-}
-
-func (f *runFlags) onTerminal(ctx context.Context, a *app.App) (int, *receipt.Receipt, error) {
-	if !isTerminal(os.Stdin) || !isTerminal(os.Stdout) {
-		return 0, nil, fault.Invalid("-t needs a terminal on stdin and stdout; leave it out to use pipes")
-	}
-	ctx, quit := context.WithCancel(ctx)
-	defer quit()
-	session := terminal.Open(os.Stdin, os.Stdout, quit)
-	defer session.Close()
-	f.Stdin, f.Stdout, f.Terminal = session, session, &vm.Terminal{Size: session.Size(), Resized: session.Resized()}
-	f.Env = append([]string{"TERM=xterm-256color"}, f.Env...) // what the filter lets through
-	return a.WithLog(session.Lines(os.Stderr)).Run(ctx, f.RunOptions)
-}
-
-// isNull reports whether f is the null device, which nohup leaves unreadable.
-func isNull(f *os.File) bool {
-	info, err := f.Stat()
-	null, absent := os.Stat(os.DevNull)
-	return err == nil && absent == nil && info.Mode()&os.ModeCharDevice != 0 && os.SameFile(info, null)
-}
-
-// guarded passes a guest's bytes to a pipe or file as they are, and to a terminal as text.
-func guarded(f *os.File) io.WriteCloser {
-	if isTerminal(f) {
-		return terminal.Plain(f)
-	}
-	return unclosed{f}
-}
-
-type unclosed struct{ io.Writer }
-
-func (unclosed) Close() error { return nil }
 
 // An exitStatus is the error of a command that has said all there is to say.
 type exitStatus int
@@ -211,7 +155,7 @@ func runExitCode(ctx context.Context, err error) int {
 	if stopped, ok := errors.AsType[signalError](context.Cause(ctx)); ok {
 		return exitSignalled + int(stopped)
 	}
-	if errors.Is(err, app.ErrTimedOut) {
+	if errors.Is(err, cordon.ErrTimedOut) {
 		return exitTimedOut
 	}
 	return exitRunFailed

@@ -65,8 +65,21 @@ func TestVMTasks(t *testing.T) {
 			t.Errorf("want %q, got %v", c.want, err)
 		}
 	}
-	if _, err := contract.NewCommand(vmSpec("", func(t *contract.Task) { t.Limits.Timeout = contract.NoTimeLimit })); err != nil {
-		t.Errorf("a command with no time limit: %v", err)
+}
+
+func TestTheCallersOwnContractsHaveNoAuthorsCode(t *testing.T) {
+	task := contract.Task{Kind: contract.Program, Files: digest.Of(nil), Command: []string{"true"}, CPUs: 1, Disk: contract.DefaultDisk,
+		Type: value.Func{Params: []value.Field{{Name: "in1", Type: &value.Type{Kind: value.Dir}}}}, Limits: contract.DefaultLimits(contract.VM, false)}
+	task.Limits.Timeout = contract.NoTimeLimit
+	own, err := contract.Command(task, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if step := own.Contract().Funcs()[0].Steps[0]; step.Task.Kind != contract.VM || len(own.Contract().Blobs()) > 0 || step.Args[0].Path.Text != "in1" {
+		t.Errorf("got %+v", step)
+	}
+	if open := contract.OpenFile().Contract().Funcs()[0]; len(open.Steps) > 0 || open.Returns[0].Text != "file" {
+		t.Errorf("got %+v", open)
 	}
 }
 

@@ -75,12 +75,6 @@ func (n *Node) Paths() []*Path {
 // New checks spec, which the caller must not change afterwards. A flaw is an *Error.
 func New(spec Spec) (*Contract, error) { return newContract(spec, maxLimits.Timeout) }
 
-// NoTimeLimit is the timeout of a command that the caller gave none.
-const NoTimeLimit = 100 * 365 * 24 * time.Hour
-
-// NewCommand is New for the one-step contract of cordon run, whose timeout may be NoTimeLimit.
-func NewCommand(spec Spec) (*Contract, error) { return newContract(spec, NoTimeLimit) }
-
 func newContract(spec Spec, maxTimeout time.Duration) (*Contract, error) {
 	funcs, err := check(spec, maxTimeout)
 	if err != nil {

@@ -37,15 +37,15 @@ type Batch struct {
 	Progress func(step int)                        // if set, is told of each row that a step is done with
 	Starting func()                                // if set, precedes each step of each row, and may end the context of Run
 
-	rows, runnable int
+	rows, runnable, finished int
+	results                  map[*contract.Node]Table
+	resumed                  []bool // by step: it finished before an interruption
 }
 
 // A BatchStep is how one step runs in a batch.
 type BatchStep struct {
 	// Open returns the step's task for one row, with a budget of its own.
 	Open func() Task
-	// End, if set, follows the step's last row, within its grace.
-	End  func(context.Context)
 	Jobs int     // how many rows run at once
 	Rate float64 // how many rows may start in a second; 0 for any number
 	// Bound holds only what the step reads of each row, so that reading it back
@@ -87,40 +87,58 @@ func (b *Batch) Slot(i int) time.Duration {
 // Run runs each step that has not finished. An Outcome's Err is that of the
 // first of its rows to fail. Only the end of ctx stops the batch early.
 func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
-	outcomes, results := make([]Outcome, len(b.Steps)), map[*contract.Node]Table{}
+	b.results, b.resumed = map[*contract.Node]Table{}, make([]bool, len(b.Steps))
 	for i, step := range b.Function.Order {
-		results[step.Node] = b.Steps[i].Results
+		b.results[step.Node] = b.Steps[i].Results
+		done, _ := b.Finished.Get(i) // if unreadable, its rows' own records still count
+		b.resumed[i] = done != nil && b.complete(i)
 	}
-	for i, step := range b.Function.Order {
-		out := &outcomes[i]
-		out.Padded = b.Timing.Pads(step)
-		if done, _ := b.Finished.Get(i); done != nil && b.complete(i) { // if unreadable, its rows' own records still count
-			defer func() { out.Err = b.firstFailure(i) }() // once no service can time the search
-			continue
+	outcomes := b.Timing.run(ctx, b.Function, b, b.Waiting)
+	for i := range outcomes {
+		if !outcomes[i].Padded { // it has no slot to keep
+			outcomes[i].Overrun = 0
 		}
-		// A resumed step takes its whole slot again: how far it had got is not for a later service to see.
-		end := time.Now().Add(b.Slot(i))
-		rows, cancel := ctx, context.CancelFunc(func() {})
-		if out.Padded {
-			rows, cancel = context.WithDeadline(ctx, end.Add(-Grace(step.Task)))
+		if b.resumed[i] {
+			outcomes[i].Err = b.firstFailure(i) // now that no service can time the search
 		}
-		out.Err = b.runStep(ctx, rows, i, results)
-		cancel()
-		if s := b.Steps[i]; s.End != nil {
-			b.Timing.settle(ctx, step, end, s.End)
-		}
-		if out.Padded {
-			out.Overrun = pad(ctx, step.Name, end, b.Waiting)
-		}
-		if ctx.Err() != nil {
-			for later := range outcomes[i:] {
-				outcomes[i+later].Err = errCancelled
-			}
-			return outcomes, fault.Failed("the batch was interrupted: %w", ctx.Err())
-		}
-		_ = b.Finished.Put(i, []byte{1}) // without it, resuming only looks over the rows again
 	}
+	if ctx.Err() != nil {
+		return outcomes, fault.Failed("the batch was interrupted: %w", ctx.Err())
+	}
+	b.finishBefore(len(b.Steps))
 	return outcomes, nil
+}
+
+// A step that was cut short takes its whole slot again: how far it had got is not for a later service to see.
+func (b *Batch) slot(i int) time.Duration {
+	if b.resumed[i] {
+		return 0
+	}
+	return b.Slot(i)
+}
+
+func (b *Batch) do(ctx context.Context, i int, slotEnd time.Time) Outcome {
+	b.finishBefore(i)
+	step, rows := b.Function.Order[i], ctx
+	if b.Timing.Pads(step) {
+		var cancel context.CancelFunc
+		rows, cancel = context.WithDeadline(ctx, slotEnd.Add(-Grace(step.Task)))
+		defer cancel()
+	}
+	err := b.runStep(ctx, rows, i)
+	if ctx.Err() != nil {
+		err = errCancelled
+	}
+	return Outcome{Err: err}
+}
+
+func (*Batch) end(context.Context, int) {} // each row has ended its own task
+
+// finishBefore records that the steps before the i-th have run, with their padding.
+func (b *Batch) finishBefore(i int) {
+	for ; b.finished < i; b.finished++ {
+		_ = b.Finished.Put(b.finished, []byte{1}) // without it, resuming only looks over the rows again
+	}
 }
 
 // complete reports whether the i-th step has left no row to do.
@@ -147,7 +165,7 @@ func (b *Batch) firstFailure(i int) error {
 }
 
 // runStep runs the i-th step for each row, until slot ends.
-func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.Node]Table) (first error) {
+func (b *Batch) runStep(ctx, slot context.Context, i int) (first error) {
 	s := b.Steps[i]
 	var (
 		next    atomic.Int64
@@ -158,7 +176,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.
 	for range s.Jobs {
 		workers.Go(func() {
 			for row := int(next.Add(1) - 1); row < b.rows && slot.Err() == nil; row = int(next.Add(1) - 1) {
-				if err := b.runRow(ctx, slot, i, row, &pace, results); err != nil {
+				if err := b.runRow(ctx, slot, i, row, &pace); err != nil {
 					failure.Do(func() { first = err })
 				}
 				if b.Progress != nil {
@@ -176,7 +194,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int, results map[*contract.
 
 // runRow runs one step of one row, unless that was done before an interruption.
 // Like any other error, one from a table fails this step of this row alone.
-func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, results map[*contract.Node]Table) error {
+func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer) error {
 	n, s := b.Function.Order[i].Node, b.Steps[i]
 	if record, err := s.Results.Get(row); err != nil {
 		return err
@@ -187,7 +205,7 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 	if record == nil && err == nil {
 		return nil
 	}
-	if slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return p.Root == contract.FromStep && !results[p.Step].Has(row) }) {
+	if slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return p.Root == contract.FromStep && !b.results[p.Step].Has(row) }) {
 		return ErrUnfinished // what it reads has not failed, and may yet come
 	}
 	var bound binding
@@ -206,8 +224,8 @@ func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer, resul
 			return ErrUnfinished
 		}
 		task := s.Open()
-		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(results[from], row).value })
-		task.End(ctx)
+		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(b.results[from], row).value })
+		task.End(slot)
 	}
 	if err != nil && slot.Err() != nil || errors.Is(err, syscall.ENOSPC) {
 		return ErrUnfinished // with no record, so that resuming tries it again

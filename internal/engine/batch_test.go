@@ -81,7 +81,7 @@ func TestARowGivesWhatItsCallWould(t *testing.T) {
 				t.Fatal(err)
 			}
 			for row, input := range inputs {
-				_, outcomes, want := call.Run(t.Context(), input)
+				_, outcomes, want := call.on(t.Context(), input)
 				if _, got := b.Result(t.Context(), row, input); (got == nil) != (want == nil) {
 					t.Errorf("seed %d, row %d: got %v, want %v", seed, row, got, want)
 				}
@@ -225,8 +225,8 @@ func TestAStepOfABatchEndsWithinItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, start := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 3)...), time.Now()
 		ended := 0
-		b.Steps[0].End = func(context.Context) { ended++; time.Sleep(100 * time.Millisecond) }
-		if _, err := b.Run(t.Context()); err != nil || ended != 1 || time.Since(start) != b.Slot(0) {
+		b.Steps[0].Open = func() Task { ended++; return &fakeTask{body: echo, ending: 100 * time.Millisecond} }
+		if _, err := b.Run(t.Context()); err != nil || ended != 3 || time.Since(start) != b.Slot(0) {
 			t.Errorf("ended %d times, in %v: %v", ended, time.Since(start), err)
 		}
 	})

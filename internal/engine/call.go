@@ -17,61 +17,45 @@ type Call struct {
 	Function *flow.Function
 	Tasks    []Task // in Function.Order
 	Timing   Timing
-	// Begin, if set, is called once the input has been read, and may fill in Tasks.
-	// It is the place for all that a service or a task can date, such as a DNS
-	// query: the time that reading takes depends on the whole input.
-	Begin func() error
 	// Waiting, if set, is told when a padded step starts to wait out its slot.
 	Waiting func(step string, wait time.Duration)
+
+	inputs   *source
+	bindings []binding     // in Function.Order
+	values   []value.Value // by the step's index
 }
 
-// An Outcome is what became of a step.
-type Outcome struct {
-	Skipped bool
-	Err     error // with a fault.Cause, if it failed
-	Padded  bool
-	Overrun time.Duration // how far it went past its slot
+// Read gives each step what it reads of the input. The time that this takes depends
+// on the whole input, so it comes before all that a service can date, such as a DNS query.
+func (c *Call) Read(ctx context.Context, input value.Value) {
+	order := c.Function.Order
+	c.inputs, c.bindings, c.values = inputSource(input), make([]binding, len(order)), make([]value.Value, len(order))
+	for i, step := range order {
+		c.bindings[i].fill(ctx, step.Node, contract.FromInput, c.inputs)
+	}
 }
 
-// Run calls the function. It returns an Outcome for each step, in order,
-// unless it was refused before the first. Only the end of ctx stops it early.
-func (c Call) Run(ctx context.Context, input value.Value) (value.Value, []Outcome, error) {
-	f := c.Function
-	bindings, inputs := make([]binding, len(f.Order)), inputSource(input)
-	for i, step := range f.Order {
-		bindings[i].fill(ctx, step.Node, contract.FromInput, inputs)
-	}
-	if c.Begin != nil {
-		if err := c.Begin(); err != nil {
-			return nil, nil, err
-		}
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		if err := CheckDeadline(f, time.Until(deadline)); err != nil {
-			return nil, nil, err
-		}
-	}
-	values, outcomes := make([]value.Value, len(f.Steps)), make([]Outcome, len(f.Order))
-	for i, step := range f.Order {
-		out := &outcomes[i]
-		end := time.Now().Add(Slot(step))
-		if out.Err = errCancelled; ctx.Err() == nil {
-			values[step.Index], out.Err = attempt(ctx, step.Node, c.Tasks[i], &bindings[i], byIndex(values))
-		}
-		out.Skipped = out.Err == nil && values[step.Index] == nil
-		c.Timing.settle(ctx, step, end, c.Tasks[i].End)
-		if out.Overrun = max(time.Since(end), 0); c.Timing.Pads(step) {
-			out.Padded, out.Overrun = true, pad(ctx, step.Name, end, c.Waiting)
-		}
-	}
+// Run calls the function, after Read. It returns an Outcome for each step, in
+// order. Only the end of ctx stops it early.
+func (c *Call) Run(ctx context.Context) (value.Value, []Outcome, error) {
+	outcomes := c.Timing.run(ctx, c.Function, c, c.Waiting)
 	if ctx.Err() != nil {
 		return nil, outcomes, fault.Failed("the call was cancelled: %w", ctx.Err())
 	}
-	result, err := conclude(ctx, f, inputs, values, outcomes)
+	result, err := conclude(ctx, c.Function, c.inputs, c.values, outcomes)
 	return result, outcomes, err
 }
 
-var errCancelled = fault.Cancelled.Errorf("cancelled")
+func (c *Call) slot(i int) time.Duration { return Slot(c.Function.Order[i]) }
+
+func (c *Call) do(ctx context.Context, i int, _ time.Time) Outcome {
+	n := c.Function.Order[i].Node
+	v, err := attempt(ctx, n, c.Tasks[i], &c.bindings[i], byIndex(c.values))
+	c.values[n.Index] = v
+	return Outcome{Skipped: err == nil && v == nil, Err: err}
+}
+
+func (c *Call) end(ctx context.Context, i int) { c.Tasks[i].End(ctx) }
 
 // conclude returns the function's result, or why it failed.
 func conclude(ctx context.Context, f *flow.Function, inputs *source, values []value.Value, outcomes []Outcome) (value.Value, error) {

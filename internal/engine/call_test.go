@@ -25,15 +25,23 @@ type body func(ctx context.Context, args []value.Value) (value.Value, error)
 
 type fakeTask struct {
 	body
-	ending time.Duration
-	ended  int
+	starting, ending time.Duration
+	broken           error
+	ended            int
 }
 
 func (f *fakeTask) Call(ctx context.Context, args []value.Value) (value.Value, error) {
 	return f.body(ctx, args)
 }
-func (f *fakeTask) Width() int          { return 3 }
-func (f *fakeTask) End(context.Context) { f.ended++; time.Sleep(f.ending) }
+func (f *fakeTask) Ready(context.Context) error { time.Sleep(f.starting); return f.broken }
+func (f *fakeTask) Width() int                  { return 3 }
+func (f *fakeTask) End(context.Context)         { f.ended++; time.Sleep(f.ending) }
+
+// on reads an input and runs.
+func (c Call) on(ctx context.Context, input value.Value) (value.Value, []Outcome, error) {
+	c.Read(ctx, input)
+	return c.Run(ctx)
+}
 
 func echo(_ context.Context, args []value.Value) (value.Value, error) { return args[0], nil }
 
@@ -140,7 +148,7 @@ func TestWiring(t *testing.T) {
 	} {
 		t.Run(what, func(t *testing.T) {
 			call := newCall(t, ct.Spec(input, c.returns, c.steps...), map[string]body{"bad": fail})
-			got, _, err := call.Run(t.Context(), parse(t, input, sample))
+			got, _, err := call.on(t.Context(), parse(t, input, sample))
 			if err != nil && (!errors.Is(err, fault.ErrFailed) || !strings.HasPrefix(err.Error(), c.want)) || err == nil && string(got) != c.want {
 				t.Errorf("got %s, %v; want %s", got, err, c.want)
 			}
@@ -159,7 +167,7 @@ func TestRecordResultAndConstant(t *testing.T) {
 	f.ReturnsFields = map[string]string{"a": "yes", "z": "s"}
 	f.Steps["s"].Args["a"] = contract.Arg{Const: `"fixed"`}
 	spec.Functions["f"] = f
-	got, _, err := newCall(t, spec, nil).Run(t.Context(), parse(t, input, sample))
+	got, _, err := newCall(t, spec, nil).on(t.Context(), parse(t, input, sample))
 	if want := `{"z":"fixed","a":true}`; string(got) != want {
 		t.Errorf("got %s, %v; want %s", got, err, want)
 	}
@@ -203,7 +211,7 @@ func TestALaterServiceIsCalledAtTheSameMoment(t *testing.T) {
 				if c.timing != "" {
 					call.Timing = c.timing
 				}
-				_, outcomes, _ := call.Run(t.Context(), parse(t, input, sample))
+				_, outcomes, _ := call.on(t.Context(), parse(t, input, sample))
 				first := outcomes[0]
 				if arrived != c.want || time.Since(start) != c.want || first.Overrun != c.overrun {
 					t.Errorf("arrived at %v with overrun %v, ended at %v; want %v and %v", arrived, first.Overrun, time.Since(start), c.want, c.overrun)
@@ -224,7 +232,7 @@ func TestFullTimingPadsTheLastStepToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		call, start := newCall(t, twoServices(""), nil), time.Now()
 		call.Timing = Full
-		if _, _, err := call.Run(t.Context(), parse(t, input, sample)); err != nil || time.Since(start) != Longest(call.Function) {
+		if _, _, err := call.on(t.Context(), parse(t, input, sample)); err != nil || time.Since(start) != Longest(call.Function) {
 			t.Errorf("took %v: %v", time.Since(start), err)
 		}
 	})
@@ -238,19 +246,11 @@ func TestParseTiming(t *testing.T) {
 	}
 }
 
-func TestAShortDeadlineIsRefusedBeforeAnyStep(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const need = 2500 * time.Millisecond
-		for deadline, refused := range map[time.Duration]bool{need - 1: true, need: false} {
-			call := newCall(t, twoServices(""), nil)
-			ctx, cancel := context.WithTimeout(t.Context(), deadline)
-			_, outcomes, err := call.Run(ctx, parse(t, input, sample))
-			cancel()
-			if errors.Is(err, fault.ErrRefused) != refused || (outcomes == nil) != refused || (call.Tasks[0].(*fakeTask).ended == 0) != refused {
-				t.Errorf("deadline %v: %v, %v", deadline, outcomes, err)
-			}
-		}
-	})
+func TestAShortDeadlineIsRefused(t *testing.T) {
+	f := analyze(t, twoServices(""))
+	if short, enough := CheckDeadline(f, Longest(f)-1), CheckDeadline(f, Longest(f)); !errors.Is(short, fault.ErrRefused) || enough != nil || Longest(f) != 2500*time.Millisecond {
+		t.Errorf("of %v: %v, and %v", Longest(f), short, enough)
+	}
 }
 
 func TestCancellingStopsAStepAndItsPadding(t *testing.T) {
@@ -259,7 +259,7 @@ func TestCancellingStopsAStepAndItsPadding(t *testing.T) {
 			call, start := newCall(t, twoServices(""), map[string]body{"a": first, "b": fail}), time.Now()
 			ctx, cancel := context.WithCancel(t.Context())
 			time.AfterFunc(time.Millisecond, cancel)
-			_, outcomes, err := call.Run(ctx, parse(t, input, sample))
+			_, outcomes, err := call.on(ctx, parse(t, input, sample))
 			if !errors.Is(err, context.Canceled) || time.Since(start) != time.Millisecond || fault.CauseOf(outcomes[1].Err) != fault.Cancelled {
 				t.Errorf("after %v: %+v, %v", time.Since(start), outcomes, err)
 			}
@@ -296,7 +296,7 @@ func TestEachIsBounded(t *testing.T) {
 				defer count(-1)
 				return taking(c.each)(ctx, args)
 			}})
-			_, outcomes, err := call.Run(t.Context(), parse(t, list, fmt.Sprintf(`{"xs": [%s"x"]}`, strings.Repeat(`"x",`, c.elements-1))))
+			_, outcomes, err := call.on(t.Context(), parse(t, list, fmt.Sprintf(`{"xs": [%s"x"]}`, strings.Repeat(`"x",`, c.elements-1))))
 			if (err == nil) != (c.cause == "") || err != nil && fault.CauseOf(outcomes[0].Err) != c.cause || calls.Load() != c.calls || most != min(3, int(c.calls)) {
 				t.Errorf("%+v: %d calls, %d at once: %v", c, calls.Load(), most, err)
 			}
@@ -308,16 +308,21 @@ func TestTheInputIsReadBeforeAnythingThatCanBeDated(t *testing.T) {
 	sizes := arg("rows[].n", ct.List(ct.U8))
 	call := newCall(t, ct.Spec(input, arg("a", sizes.Type), passes("a", sizes)), nil)
 	in := parse(t, input, sample)
-	call.Begin = func() error {
-		copy(in, strings.Replace(string(in), `"n":1`, `"n":9`, 1)) // a later read would find this
-		return nil
-	}
-	if got, _, err := call.Run(t.Context(), in); string(got) != `"AQID"` || !strings.Contains(string(in), `"n":9`) {
+	call.Read(t.Context(), in)
+	copy(in, strings.Replace(string(in), `"n":1`, `"n":9`, 1)) // a later read would find this
+	if got, _, err := call.Run(t.Context()); string(got) != `"AQID"` || !strings.Contains(string(in), `"n":9`) {
 		t.Errorf("got %s from %s: %v", got, in, err)
 	}
-	refusal := errors.New("refused")
-	call.Begin = func() error { return refusal }
-	if _, outcomes, err := call.Run(t.Context(), in); outcomes != nil || !errors.Is(err, refusal) {
-		t.Errorf("after a refusal: %+v, %v", outcomes, err)
+}
+
+func TestStartingASandboxIsNotWithinItsLimit(t *testing.T) {
+	for _, broken := range []error{nil, errors.New("it cannot start")} {
+		synctest.Test(t, func(t *testing.T) {
+			call := newCall(t, ct.Spec(input, arg("a", ct.String), passes("a", name)), nil)
+			call.Tasks[0] = &fakeTask{body: taking(ct.Timeout - 1), starting: ct.Timeout, broken: broken}
+			if _, outcomes, _ := call.on(t.Context(), parse(t, input, sample)); !errors.Is(outcomes[0].Err, broken) {
+				t.Errorf("got %v, want %v", outcomes[0].Err, broken)
+			}
+		})
 	}
 }

@@ -52,7 +52,7 @@ func (v *view) hostileTasks(f *flow.Function) (tasks []Task) {
 // A runner runs a function on one input through the real engine.
 type runner func(t *testing.T, call Call, input value.Value)
 
-func runOnce(t *testing.T, call Call, input value.Value) { _, _, _ = call.Run(t.Context(), input) }
+func runOnce(t *testing.T, call Call, input value.Value) { _, _, _ = call.on(t.Context(), input) }
 
 // leaks counts the cases in which two inputs that agree on some services'
 // exposures give those services different views. It describes the first.

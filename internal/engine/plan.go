@@ -14,6 +14,9 @@ import (
 
 // A Task is all that the engine sees of one step's sandboxes, for one call.
 type Task interface {
+	// Ready precedes the step's time limit, even if it is skipped. It does what is
+	// left of starting the step's sandboxes.
+	Ready(ctx context.Context) error
 	// Call runs the task once in a sealed sandbox and returns a checked result.
 	// It returns promptly once ctx ends, and may be used Width times at once.
 	Call(ctx context.Context, args []value.Value) (value.Value, error)

@@ -18,6 +18,9 @@ import (
 // attempt runs one step within its time limit. A skipped step returns nil and no error.
 // earlier gives the value of a step that n reads. b is used up.
 func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, earlier func(*contract.Node) value.Value) (v value.Value, err error) {
+	if err := task.Ready(ctx); err != nil {
+		return nil, err
+	}
 	limited, cancel := context.WithTimeout(ctx, n.Task.Limits.Timeout)
 	defer cancel()
 	fill := func() (value.Value, error) {

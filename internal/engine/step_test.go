@@ -32,7 +32,7 @@ func TestEachIsCalledOnlyWithWholeArguments(t *testing.T) {
 				t.Errorf("called with %q", args)
 			}
 			return value.Null, nil
-		}}).Run(t.Context(), parse(t, input, sample))
+		}}).on(t.Context(), parse(t, input, sample))
 		if err != nil || calls.Load() != 2 {
 			t.Errorf("%d calls: %v", calls.Load(), err)
 		}
@@ -71,7 +71,7 @@ func TestWhyACallHasNoResult(t *testing.T) {
 		"because another case holds":         ct.Spec(input, arg("a.card", ct.String), passes("a", pay)),
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			if _, _, err := newCall(t, spec, bodies).Run(t.Context(), parse(t, input, sample)); !strings.HasSuffix(fmt.Sprint(err), want) {
+			if _, _, err := newCall(t, spec, bodies).on(t.Context(), parse(t, input, sample)); !strings.HasSuffix(fmt.Sprint(err), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		})
@@ -83,7 +83,7 @@ func TestABrokenSealIsNotReportedAsATimeout(t *testing.T) {
 		_, outcomes, _ := newCall(t, twoServices(""), map[string]body{"a": func(ctx context.Context, _ []value.Value) (value.Value, error) {
 			<-ctx.Done()
 			return nil, fault.Seal.Errorf("drift")
-		}}).Run(t.Context(), parse(t, input, sample))
+		}}).on(t.Context(), parse(t, input, sample))
 		if fault.CauseOf(outcomes[0].Err) != fault.Seal {
 			t.Errorf("%+v", outcomes)
 		}
@@ -98,7 +98,7 @@ func TestACancelledCallStartsAndAnnouncesNothing(t *testing.T) {
 			return nil, fault.Crash.Errorf("killed")
 		}})
 		call.Waiting = func(step string, _ time.Duration) { t.Errorf("told that %s waits", step) }
-		_, outcomes, _ := call.Run(ctx, parse(t, input, sample))
+		_, outcomes, _ := call.on(ctx, parse(t, input, sample))
 		if fault.CauseOf(outcomes[0].Err) != fault.Cancelled || fault.CauseOf(outcomes[1].Err) != fault.Cancelled {
 			t.Errorf("%+v", outcomes)
 		}

@@ -22,8 +22,8 @@ type Filter struct {
 	Exclude []string // paths to leave out of a folder
 	// Root, if set, is where relative paths start, and no path may lead out of it.
 	Root string
-	// Closed refuses every file.
-	Closed bool
+	// Anywhere lets in any path, if there is no Root. With neither, no file goes in.
+	Anywhere bool
 	// Times keeps the time at which each file was modified. A contract's step must
 	// not learn those, which its exposure does not cover.
 	Times bool
@@ -45,7 +45,7 @@ func (f Filter) Check() error {
 
 // Admit is the Swap that turns a path that the caller named into a Handle.
 func (f Filter) Admit(kind value.Kind, _, name string) (string, error) {
-	if f.Closed {
+	if f.Root == "" && !f.Anywhere {
 		return "", fault.Invalid("no folder was given for files to come from")
 	}
 	if name == "" {
@@ -131,3 +131,6 @@ func (f Filter) notice(format string, args ...any) {
 		f.Notice(format, args...)
 	}
 }
+
+// PathOf turns a place in a value, such as "scans[2].page", into a slash path.
+var PathOf = strings.NewReplacer(".", "/", "[", "/", "]", "").Replace

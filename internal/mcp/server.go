@@ -8,15 +8,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime/debug"
 	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"example.com/cordon/internal/app"
-	"example.com/cordon/internal/engine"
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/text"
 )
 
@@ -25,11 +24,9 @@ const maxResult = 4 << 20
 
 // A tool is one endorsed function.
 type tool struct {
-	app      *app.App
-	bundle   *app.Bundle
-	function *flow.Function
-	caller   *app.Caller
-	unpadded bool
+	name, bundle, identity string
+	function               *cordon.Function
+	notice                 func(string, ...any)
 	// turn is held for a call. Calls of one function form the loop that full
 	// timing pads for. Those of different functions do not wait for each
 	// other, or one's running time would show in the other's requests.
@@ -38,8 +35,8 @@ type tool struct {
 
 // Serve speaks the protocol on stdin and stdout until the client leaves or ctx
 // ends. A function that cannot be offered is left out, with a notice.
-func Serve(ctx context.Context, a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(string, ...any)) error {
-	tools, err := open(a, bundles, opts, notice)
+func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) error {
+	tools, err := open(bundles, opts, notice)
 	if err != nil {
 		return err
 	}
@@ -51,7 +48,7 @@ func Serve(ctx context.Context, a *app.App, bundles []*app.Bundle, opts app.Call
 	byName := map[string]*tool{}
 	for i, name := range names(tools) {
 		t := tools[i]
-		defer t.caller.Close()
+		defer t.function.Close()
 		byName[name] = t
 		server.AddTool(t.definition(name), t.handler(ctx))
 	}
@@ -64,20 +61,25 @@ func Serve(ctx context.Context, a *app.App, bundles []*app.Bundle, opts app.Call
 }
 
 // open returns at least one tool, or the reasons why there is none.
-func open(a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(string, ...any)) ([]*tool, error) {
+func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) ([]*tool, error) {
 	var tools []*tool
 	var problems []error
-	for i, b := range bundles {
-		if slices.ContainsFunc(bundles[:i], func(other *app.Bundle) bool { return other.Contract.Identity() == b.Contract.Identity() }) {
+	seen := map[string]bool{}
+	opts.Ungated = true
+	for _, b := range bundles {
+		report, err := b.Inspect()
+		if err != nil {
+			problems = append(problems, err)
+		} else if seen[report.Identity] {
 			continue
 		}
-		for _, f := range b.Functions {
-			caller, err := newCaller(a, b, f, opts)
-			if err != nil {
-				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", f.Name, b.Contract.Name(), err))
-				continue
+		seen[report.Identity] = true
+		for _, name := range slices.Sorted(maps.Keys(report.Functions)) {
+			if f, err := b.Prepare(name, opts); err != nil {
+				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", name, report.Name, err))
+			} else {
+				tools = append(tools, &tool{name, report.Name, report.Identity, f, notice, make(chan struct{}, 1)})
 			}
-			tools = append(tools, &tool{a, b, f, caller, opts.Timing == string(engine.Open), make(chan struct{}, 1)})
 		}
 	}
 	if len(tools) == 0 {
@@ -89,26 +91,13 @@ func open(a *app.App, bundles []*app.Bundle, opts app.CallOptions, notice func(s
 	return tools, nil
 }
 
-func newCaller(a *app.App, b *app.Bundle, f *flow.Function, opts app.CallOptions) (*app.Caller, error) {
-	gated := fault.Invalid("its output goes through quarantine or the screen, so it has no result for an agent; use cordon call")
-	if slices.ContainsFunc(f.Order, func(s flow.Step) bool { return s.Task.Tier.Quarantined() }) {
-		return nil, gated
-	}
-	caller, err := a.NewCaller(b, f.Name, opts)
-	if err == nil && caller.Gated() {
-		caller.Close()
-		return nil, gated
-	}
-	return caller, err
-}
-
 // hideRevoked keeps the list of tools true. It is each call's own check that enforces a revocation.
 func hideRevoked(tools map[string]*tool) sdk.Middleware {
 	return func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
 			result, err := next(ctx, method, req)
 			if list, ok := result.(*sdk.ListToolsResult); ok && list != nil {
-				list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return tools[t.Name].caller.Recheck() != nil })
+				list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return tools[t.Name].function.Check() != nil })
 			}
 			return result, err
 		}
@@ -142,9 +131,10 @@ func (t *tool) call(ctx context.Context, arguments []byte) (json.RawMessage, err
 	if len(arguments) == 0 || string(arguments) == "null" {
 		arguments = []byte("{}")
 	}
-	result, receipt, err := t.caller.Call(ctx, arguments)
-	t.app.LogRunOrWarn(receipt) // the agent is told nothing of the caller's state
-	if err != nil {
+	result, _, err := t.function.Call(ctx, arguments)
+	if errors.Is(err, cordon.ErrUnlogged) { // the agent is told nothing of the caller's state
+		t.notice("cordon: warning: %v", err)
+	} else if err != nil {
 		return nil, err
 	}
 	var out bytes.Buffer

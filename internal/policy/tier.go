@@ -1,6 +1,10 @@
 package policy
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
 
 // A Tier says how far a VM is trusted. No tier has a network adapter.
 type Tier int
@@ -18,6 +22,7 @@ type Wants struct {
 	Stream   bool // a live channel to the host
 	Services bool
 	Secrets  bool
+	Screened bool // its output goes through the screen
 }
 
 // Allows is the one predicate for what a tier may have. Loading a contract,
@@ -30,6 +35,8 @@ func (t Tier) Allows(w Wants) error {
 		return fmt.Errorf("tier %d has no egress: services need tier 1", t)
 	case w.Secrets && t != Networked:
 		return fmt.Errorf("tier %d has no egress: secrets need tier 1", t)
+	case w.Screened && (w.Stream || w.Services):
+		return errors.New("a screened VM has no live channel to the host, and so no services")
 	case w.Stream && t != Offline && t != Networked:
 		return fmt.Errorf("tier %d has no live channel to the host", t)
 	}
@@ -38,3 +45,13 @@ func (t Tier) Allows(w Wants) error {
 
 // Quarantined reports whether the tier's output must be rebuilt before the caller opens it.
 func (t Tier) Quarantined() bool { return t != Offline && t != Networked }
+
+// CheckForVM refuses a service that no VM could reach.
+func (s Service) CheckForVM() error {
+	if _, literal := s.Addr(); literal || strings.HasSuffix("."+s.Host(), ".localhost") {
+		return fmt.Errorf("%s: a VM reaches services only by name, and its localhost is its own; "+
+			"allow a name, and send it there with --route, as in --route %s://service.test:%d=%s://%s",
+			s, s.Scheme(), s.Port(), s.Scheme(), s.Authority())
+	}
+	return nil
+}

@@ -65,8 +65,8 @@ func CheckFree(dir string) error {
 	return nil
 }
 
-// Claim takes the folder dir for a run that has yet to start. Of two runs, one gets it.
-func Claim(dir, runID string, now time.Time) (*Folder, error) {
+// claim takes the folder dir for a run that has yet to start. Of two runs, one gets it.
+func claim(dir, runID string, now time.Time) (*Folder, error) {
 	if err := CheckFree(dir); err != nil {
 		return nil, err
 	}
@@ -104,12 +104,12 @@ func (o *Folder) Hold(origin string, fill func(io.Writer) error) (*File, error) 
 }
 
 // SaveAudit writes the audit as it stands.
-func (o *Folder) SaveAudit() error { return save(o.AuditPath(), 0o600, o.Audit) }
+func (o *Folder) SaveAudit() error { return store.WriteJSON(o.AuditPath(), 0o600, o.Audit) }
 
-// Publish carries out Decide, and writes the report and the audit. Released
+// publish carries out Decide, and writes the report and the audit. Released
 // files are made in the order of their digests, all with one mode and the time
 // of the claim.
-func (o *Folder) Publish(p Policy, verdicts []byte) ([]receipt.Released, error) {
+func (o *Folder) publish(p Policy, verdicts []byte) ([]receipt.Released, error) {
 	o.Files = Decide(p, o.Files, verdicts)
 	dir := filepath.Join(o.Dir, ReleasedDir)
 	if err := os.Mkdir(dir, 0o755); err != nil {
@@ -128,7 +128,7 @@ func (o *Folder) Publish(p Policy, verdicts []byte) ([]receipt.Released, error) 
 		done[f.Released], r.Released = true, append(r.Released, receipt.Released{Name: f.Released, SHA256: f.Digest.Hex()})
 	}
 	path := filepath.Join(o.Dir, reportFile)
-	if err := errors.Join(o.SaveAudit(), save(path, 0o644, r), os.Chtimes(path, o.Time, o.Time), os.Chtimes(dir, o.Time, o.Time)); err != nil {
+	if err := errors.Join(o.SaveAudit(), store.WriteJSON(path, 0o644, r), os.Chtimes(path, o.Time, o.Time), os.Chtimes(dir, o.Time, o.Time)); err != nil {
 		return r.Released, err
 	}
 	for _, f := range o.Files {

@@ -34,7 +34,7 @@ func golden(t *testing.T, name, path string, replace ...string) {
 }
 
 func holding(dir string, contents ...string) *Folder {
-	o := must(Claim(dir, "run-1", now))
+	o := must(claim(dir, "run-1", now))
 	for _, content := range contents {
 		must(o.Hold("out/"+content, func(w io.Writer) error {
 			_, err := io.WriteString(w, content)
@@ -47,7 +47,7 @@ func holding(dir string, contents ...string) *Folder {
 func TestPublishThenReleaseByHand(t *testing.T) {
 	home, o := t.TempDir(), holding(t.TempDir(), "clean", "private", "swapped", "clean")
 	must(0, os.WriteFile(o.Path("000003"), []byte("SWAPPED"), 0o600))
-	must(o.Publish(screened, []byte(safe(o.Files[0], o.Files[2], o.Files[3]))))
+	must(o.publish(screened, []byte(safe(o.Files[0], o.Files[2], o.Files[3]))))
 	golden(t, "report.json", filepath.Join(o.Dir, reportFile))
 	golden(t, "audit.json", o.AuditPath())
 	released := must(os.ReadDir(filepath.Join(o.Dir, ReleasedDir)))
@@ -60,7 +60,7 @@ func TestPublishThenReleaseByHand(t *testing.T) {
 			t.Errorf("%v of %v", entry, held)
 		}
 	}
-	if _, err := Claim(o.Dir, "run-2", now); !errors.Is(err, fault.ErrInvalid) {
+	if _, err := claim(o.Dir, "run-2", now); !errors.Is(err, fault.ErrInvalid) {
 		t.Errorf("a second run got the folder: %v", err)
 	}
 
@@ -98,18 +98,18 @@ func TestClaim(t *testing.T) {
 	for _, name := range []string{HeldDir, ReleasedDir, reportFile, byHandDir} {
 		dir := t.TempDir()
 		must(0, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
-		_, err := Claim(dir, "run-1", now)
+		_, err := claim(dir, "run-1", now)
 		fails(t, err, name+" is already there")
 	}
 	dir := t.TempDir()
-	_, err := Claim(filepath.Join(dir, "missing"), "run-1", now)
+	_, err := claim(filepath.Join(dir, "missing"), "run-1", now)
 	fails(t, err, "cannot write to the output folder")
 
 	var group sync.WaitGroup
 	var winners atomic.Int64
 	for range 10 {
 		group.Go(func() {
-			if _, err := Claim(dir, "run-1", now); err != nil {
+			if _, err := claim(dir, "run-1", now); err != nil {
 				fails(t, err, "held is already there")
 			} else {
 				winners.Add(1)
@@ -145,7 +145,7 @@ func TestAFailedPublishLosesNothing(t *testing.T) {
 	} {
 		o := holding(t.TempDir(), "clean")
 		spoil(o)
-		_, err := o.Publish(screened, []byte(safe(o.Files...)))
+		_, err := o.publish(screened, []byte(safe(o.Files...)))
 		fails(t, err, want)
 		if _, err := os.Stat(o.Path("000001")); err != nil {
 			t.Errorf("%s: %v", want, err)
@@ -157,7 +157,7 @@ func TestAFileThatCannotBeCopiedIsHeld(t *testing.T) {
 	o := holding(t.TempDir(), "gone", "unreadable", "blocked")
 	must(0, errors.Join(os.Remove(o.Path("000001")), os.Remove(o.Path("000002")),
 		os.Mkdir(o.Path("000002"), 0o700), os.Mkdir(o.Path("000003.checked"), 0o700)))
-	if released := must(o.Publish(screened, []byte(safe(o.Files...)))); len(released) != 0 {
+	if released := must(o.publish(screened, []byte(safe(o.Files...)))); len(released) != 0 {
 		t.Errorf("released %v", released)
 	}
 	for i, want := range []string{"open " + o.Path("000001"), "read " + o.Path("000002"), "open " + o.Path("000003.checked")} {
@@ -176,7 +176,7 @@ func TestTenRunsAtOnceReleaseFive(t *testing.T) {
 		group.Go(func() {
 			p := screened
 			p.Debited = must(Debit(home, DefaultLabel, DefaultRuns, now)) > 0
-			released.Add(int64(len(must(o.Publish(p, []byte(safe(o.Files...)))))))
+			released.Add(int64(len(must(o.publish(p, []byte(safe(o.Files...)))))))
 		})
 	}
 	group.Wait()

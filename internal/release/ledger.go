@@ -67,9 +67,7 @@ func debit(path, label string, most int, today string) (int, error) {
 		return 0, nil
 	}
 	l.Runs[label]++
-	return int(l.Runs[label]), save(path, 0o600, l)
+	return int(l.Runs[label]), store.WriteJSON(path, 0o600, l)
 }
 
 var errDamaged = errors.New("it is damaged")
-
-func save(path string, perm fs.FileMode, v any) error { return store.WriteJSON(path, perm, v) }

@@ -66,7 +66,7 @@ func (o *Folder) amend(home string, change func(*record)) error {
 	}
 	r.Version, r.RunID, r.Out = version, o.RunID, strings.ToValidUTF8(r.Out, "\uFFFD")
 	change(&r)
-	return save(recordPath(home, o.RunID), 0o600, r)
+	return store.WriteJSON(recordPath(home, o.RunID), 0o600, r)
 }
 
 // resolve returns the id of the run that name stands for, or else name, as a folder.

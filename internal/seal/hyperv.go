@@ -24,6 +24,7 @@ type HyperVDisk struct {
 // A HyperVPlan is the virtual machine that the host meant to create.
 type HyperVPlan struct {
 	Tier            policy.Tier
+	Screened        bool
 	Stream          bool
 	AllowUnmeasured bool
 	Memory          int64
@@ -66,13 +67,13 @@ func HyperVStarted(plan HyperVPlan, report []byte) error {
 }
 
 // Admit returns an error unless the plan's tier may have its channel, and the
-// caller accepts what it must. Planning asks it early, and the gate asks again.
+// caller accepts what it must. Planning asks it early, and the seal asks again.
 func (p HyperVPlan) Admit() error {
-	if err := p.Tier.Allows(policy.Wants{Stream: p.Stream}); err != nil {
+	if err := p.Tier.Allows(policy.Wants{Stream: p.Stream, Screened: p.Screened}); err != nil {
 		return err
 	}
 	if !p.Stream && !p.AllowUnmeasured {
-		return errors.New("tiers 2 and 3 and screened runs must have no live channel, and Hyper-V cannot show that a VM has " +
+		return errors.New("a VM behind the screen or quarantine must have no live channel, and Hyper-V cannot show that a VM has " +
 			"no clipboard, share, enhanced session or socket service: use Linux, or accept the risk with --allow-unmeasured")
 	}
 	return nil

@@ -2,6 +2,7 @@ package seal
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,6 +29,7 @@ type QEMUDisk struct {
 // A QEMUPlan is the virtual machine that the host meant to create.
 type QEMUPlan struct {
 	Tier           policy.Tier
+	Screened       bool
 	Stream         bool
 	Console        bool // a port that the kernel writes its boot messages to
 	KVM            bool
@@ -95,14 +97,14 @@ func QEMUFloor(major, minor int) error {
 }
 
 // Admit returns an error unless the plan's tier may have its channel and its
-// accelerator. Planning asks it early, and the gate asks again.
+// accelerator. Planning asks it early, and the seal asks again.
 func (p QEMUPlan) Admit() error {
-	if err := p.Tier.Allows(policy.Wants{Stream: p.Stream}); err != nil {
+	if err := p.Tier.Allows(policy.Wants{Stream: p.Stream, Screened: p.Screened}); err != nil {
 		return err
 	}
 	if p.Tier >= policy.Untrusted && !p.KVM && !p.AllowEmulation {
-		return fmt.Errorf("tier %d needs KVM, because software emulation is not a security boundary: "+
-			"see cordon doctor, or accept the risk with --allow-emulation", p.Tier)
+		return errors.New("quarantine needs KVM, because software emulation is not a security boundary: " +
+			"see cordon doctor, or accept the risk with --allow-emulation")
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func Push(ctx context.Context, reference string, b *bundle.Bundle) (pinned strin
 	if err := b.Write(&file); err != nil {
 		return "", err
 	}
-	m, err := describe(b.Contract().Name(), file.Bytes())
+	m, err := describe(b.Contract.Name(), file.Bytes())
 	if err != nil {
 		return "", err
 	}

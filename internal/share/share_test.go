@@ -66,7 +66,7 @@ func TestRoundTripWithCredentials(t *testing.T) {
 	}
 	for _, from := range []string{ref, pinned} {
 		got, at, err := Pull(t.Context(), from)
-		if err != nil || at != pinned || got.Contract().Identity() != b.Contract().Identity() {
+		if err != nil || at != pinned || got.Contract.Identity() != b.Contract.Identity() {
 			t.Errorf("pulling %s: got %s, %v", from, at, err)
 		}
 	}

@@ -6,25 +6,28 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
 )
 
-// Endorsed is the proof that the caller endorsed a contract. Only Check and Typed make one.
+// Endorsed is the proof that the caller endorsed a contract. Only Check and Own make one.
 type Endorsed struct {
 	analysis *flow.Analysis
 	store    *Store
 	path     string
 	terms    Terms
 	admitted digest.Digest
-	typed    bool
+	own      bool
 	seen     atomic.Pointer[fs.FileInfo] // of the record, when it was last found in force
 }
 
-// Typed endorses the contract that cordon run made of the caller's own command
-// line. It must never be given one that came from a bundle.
-func Typed(a *flow.Analysis) *Endorsed { return &Endorsed{analysis: a, typed: true} }
+// Own endorses a contract that Cordon wrote from the caller's own request.
+func Own(c contract.Own) (*Endorsed, error) {
+	a, err := flow.Analyze(c.Contract())
+	return &Endorsed{analysis: a, own: err == nil}, err
+}
 
 // Analysis returns the contract that was endorsed.
 func (e *Endorsed) Analysis() *flow.Analysis { return e.analysis }
@@ -78,7 +81,7 @@ func unreviewed(a *flow.Analysis) error {
 // Recheck refuses if the endorsement has since been revoked, damaged or given
 // other terms for its calls. While the record is unchanged it costs one stat.
 func (e *Endorsed) Recheck() error {
-	if e != nil && e.typed {
+	if e != nil && e.own {
 		return nil
 	}
 	if e == nil || e.store == nil {

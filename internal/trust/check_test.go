@@ -6,6 +6,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"example.com/cordon/internal/contract"
 )
 
 // settledProof returns a proof whose next Recheck takes the short way.
@@ -78,10 +80,10 @@ func TestRecheckReadsOnlyIfItMust(t *testing.T) {
 	}
 }
 
-func TestOnlyATypedProofNeedsNoRecord(t *testing.T) {
+func TestOnlyTheCallersOwnContractNeedsNoRecord(t *testing.T) {
 	refused(t, (*Endorsed)(nil).Recheck(), "not endorsed")
 	refused(t, new(Endorsed).Recheck(), "not endorsed")
-	if err := Typed(version("1")).Recheck(); err != nil {
+	if err := must(Own(contract.OpenFile())).Recheck(); err != nil {
 		t.Error(err)
 	}
 }

@@ -41,6 +41,7 @@ func Copy(ctx context.Context, dir string, filter files.Filter, into string) (*S
 	if err := filter.Check(); err != nil {
 		return nil, err
 	}
+	filter.Anywhere = true // the caller named it
 	handle, err := filter.Admit(value.Dir, "", dir)
 	if err != nil {
 		return nil, err

@@ -12,20 +12,21 @@ import (
 
 	"example.com/cordon/internal/guest/tunnel"
 	"example.com/cordon/internal/sandbox/vm/disk/frame"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
 // An agent is a booted machine with its job.
 type agent struct {
 	job      *wire.Job
-	disks    map[string]string  // devices, by name
-	hidden   string             // a path to the initramfs, once the root is entered
-	buf      []byte             // aligned, for direct I/O
-	egress   io.ReadWriteCloser // the tunnel's channel, if the job has one
-	work     *workingCopy       // likewise
-	saver    *saver             // if the root is to be saved
-	sinkhole *tunnel.Sinkhole   // at tier 3
-	refusal  error              // why the job must not run
+	disks    map[string]string // devices, by name
+	hidden   string            // a path to the initramfs, once the root is entered
+	buf      []byte            // aligned, for direct I/O
+	host     *link.Link        // if the job has a stream
+	work     *workingCopy      // if the job has one
+	saver    *saver            // if the root is to be saved
+	sinkhole *tunnel.Sinkhole  // at tier 3
+	refusal  error             // why the job must not run
 }
 
 // Run boots, waits for the job, does it and turns the machine off. It returns
@@ -87,24 +88,17 @@ func (a *agent) runInMicrovm() error {
 
 // serveStream does the job with the host listening.
 func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
-	session, err := wire.Guest(stream)
-	if err == nil && a.job.Egress {
-		err = session.OpenEgress()
-	}
-	if err != nil {
-		return err
-	}
-	orders := listen(session.Messages)
+	a.host = link.Guest(stream)
+	orders := listen(a.host.Messages)
 	select {
 	case a.job.Time = <-orders.clock:
 	case <-orders.gone:
 		return errors.New("the host left before the job began")
 	}
-	a.egress = session.Egress
-	host := &sender{w: session.Messages}
+	host := &sender{w: a.host.Messages}
 	files := stdio{out: host.writer(wire.Stdout), err: host.writer(wire.Stderr)}
 	if a.job.Stdin {
-		files.in = session.Stdin
+		files.in = a.host.Stdin
 	}
 	status := a.do(files, orders)
 	if a.job.HasFiles() && status.Failure == "" {
@@ -149,8 +143,8 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 	if a.hidden, err = enterRoot(a.job, a.disks); err != nil {
 		return failed(err)
 	}
-	if a.egress != nil {
-		env, err := tunnel.Start(a.job.Tunnel, a.egress)
+	if a.job.Egress {
+		env, err := tunnel.Start(a.job.Tunnel, a.host)
 		if err != nil {
 			return failed(fmt.Errorf("starting the tunnel: %w", err))
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -17,15 +16,14 @@ import (
 	"example.com/cordon/internal/sandbox/vm/link"
 )
 
-// Start carries the guest's connections over channel for as long as the agent
+// Start carries the guest's connections to the host for as long as the agent
 // lives. The config is the run's CA certificate, as PEM. It must be called in
 // the command's root, and returns what to add to the command's environment.
-func Start(config []byte, channel io.ReadWriteCloser) ([]string, error) {
+func Start(config []byte, host *link.Link) ([]string, error) {
 	env, err := trust("", config)
 	if err != nil {
 		return nil, fmt.Errorf("installing the run's CA: %w", err)
 	}
-	host := link.Guest(channel)
 	return env, intercept(false, func(string) {}, func(client *net.TCPConn, name string, port uint16) {
 		c, err := host.Dial(name, port)
 		if err != nil {

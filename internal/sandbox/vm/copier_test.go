@@ -9,12 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/wire"
 	"example.com/cordon/internal/seal"
 )
 
-// A copier is a plan and its one machine, which notes how it is ended.
+// A copier is a machine that notes how it is ended.
 type copier struct {
 	running
 	status wire.Status
@@ -24,11 +23,6 @@ type copier struct {
 
 var errCopy = errors.New("the copy failed")
 
-func (c *copier) Create(context.Context, string, []machine.Disk) (machine.Machine, error) {
-	return c, nil
-}
-
-func (*copier) Close() error                                       { return nil }
 func (*copier) Measure(context.Context) (*seal.Certificate, error) { return nil, nil }
 
 func (c *copier) Start(context.Context, *seal.Certificate) (io.ReadWriteCloser, error) {
@@ -61,7 +55,8 @@ func TestOutputIsCopiedBackOnlyIfItWillBeRead(t *testing.T) {
 		{Job{}, "", "destroy", nil},
 	} {
 		m, r := &copier{status: wire.Status{Failure: c.failure}}, &run{Job: c.job, stream: true, output: newOutput()}
-		_, err := r.runMachine(t.Context(), m, &disks{})
+		r.machine = m
+		_, err := r.runMachine(t.Context())
 		if got := strings.Join(m.steps, " "); got != c.steps || !errors.Is(err, c.err) {
 			t.Errorf("%+v: got %q and %v", c, got, err)
 		}
@@ -72,7 +67,8 @@ func TestMachineThatIsLeftIsReportedBesideAnotherError(t *testing.T) {
 	var said string
 	job := Job{OutDir: "out", Notice: func(format string, args ...any) { said += fmt.Sprintf(format, args...) }}
 	m, r := &copier{stuck: errors.New("it may still be running")}, &run{Job: job, stream: true, output: newOutput()}
-	if _, err := r.runMachine(t.Context(), m, &disks{}); !errors.Is(err, errCopy) || !strings.Contains(said, "may still be running") {
+	r.machine = m
+	if _, err := r.runMachine(t.Context()); !errors.Is(err, errCopy) || !strings.Contains(said, "may still be running") {
 		t.Errorf("got %v, and the notice %q", err, said)
 	}
 }

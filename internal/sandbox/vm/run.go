@@ -12,60 +12,115 @@ import (
 	"example.com/cordon/internal/sandbox/vm/disk/frame"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/wire"
+	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/text"
 )
 
-// Run runs job in a new machine of plan, whose hardware has a stream or not,
-// and destroys it. An exit status other than 0 is no error. Errors have a
-// [fault.Cause].
-//
-// When ctx ends, Run kills the machine and returns ctx's error. With
-// [Job.Linger] it first gives the guest that long, and may have a Result too.
-// So it may if the job's stdio fails. A broken pipe is then passed on to the
-// command, and is no error.
-func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
-	if job.Notice == nil {
-		job.Notice = func(string, ...any) {}
-	}
-	r := &run{Job: job, stream: stream, output: newOutput()}
-	err := r.do(ctx, plan)
-	r.output.close()
-	if stopped := ctx.Err(); stopped != nil && (err != nil || r.lingered) {
-		if r.lingered && err != nil {
-			job.Notice("the VM's output was not collected: %v", err)
-		}
-		err = stoppedError(stopped)
-	}
-	return r.result, cmp.Or(err, r.stdioErr)
+// A Sealed is a machine that has been measured, and has yet to start. Only it can run a job.
+type Sealed interface {
+	Certificate() *seal.Certificate
+	// Exec runs the job and destroys the machine. An exit status other than 0 is no
+	// error. Errors have a [fault.Cause].
+	//
+	// When ctx ends, Exec kills the machine and returns ctx's error. With
+	// [Job.Linger] it first gives the guest that long, and may have a Result too.
+	// So it may if the job's stdio fails. A broken pipe is then passed on to the
+	// command, and is no error.
+	Exec(ctx context.Context) (Result, error)
+	Close()
 }
 
-// A run is the state of one call of Run.
+// A run is one machine and its job.
 type run struct {
 	Job
 	stream   bool
+	disks    *disks
+	machine  machine.Machine // until it is destroyed
 	output   *output
 	lingered bool  // the guest was asked to stop
 	stdioErr error // a failure of the job's stdio, which the run outlived
 	result   Result
 }
 
-func (r *run) do(ctx context.Context, plan machine.Plan) error {
+// Seal makes a stopped machine of plan for job, and measures it. stream is whether the plan's hardware has one.
+func Seal(ctx context.Context, plan machine.Plan, stream bool, job Job) (Sealed, error) {
+	if job.Notice == nil {
+		job.Notice = func(string, ...any) {}
+	}
+	r := &run{Job: job, stream: stream, disks: &disks{dir: job.Scratch}}
+	if err := r.seal(ctx, plan); err != nil {
+		if r.Close(); ctx.Err() != nil {
+			err = stoppedError(ctx.Err())
+		}
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *run) seal(ctx context.Context, plan machine.Plan) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	disks := &disks{dir: r.Scratch}
-	defer disks.discard(nil)
-	if err := disks.make(ctx, &r.Job, r.stream); err != nil {
+	if err := r.disks.make(ctx, &r.Job, r.stream); err != nil {
 		return err
 	}
-	status, err := r.runMachine(ctx, plan, disks)
+	m, err := plan.Create(ctx, r.disks.machineDir(), r.disks.all)
+	if err == nil {
+		r.machine = m
+		r.result.Certificate, err = m.Measure(ctx)
+	}
+	return err
+}
+
+// Run is Seal, Exec and Close.
+func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, error) {
+	sealed, err := Seal(ctx, plan, stream, job)
+	if err != nil {
+		return Result{}, err
+	}
+	defer sealed.Close()
+	return sealed.Exec(ctx)
+}
+
+func (r *run) Certificate() *seal.Certificate { return r.result.Certificate }
+
+func (r *run) Exec(ctx context.Context) (Result, error) {
+	r.output = newOutput()
+	err := r.do(ctx)
+	r.output.close()
+	if stopped := ctx.Err(); stopped != nil && (err != nil || r.lingered) {
+		if r.lingered && err != nil {
+			r.Notice("the VM's output was not collected: %v", err)
+		}
+		err = stoppedError(stopped)
+	}
+	return r.result, cmp.Or(err, r.stdioErr)
+}
+
+func (r *run) Close() {
+	_ = r.destroy() // which has given its notice
+	r.disks.discard(nil)
+}
+
+func (r *run) destroy() error {
+	if r.machine == nil {
+		return nil
+	}
+	err := r.machine.Destroy()
+	if r.machine = nil; err != nil {
+		r.Notice("warning: %v", err) // a time limit or any other error would hide it
+	}
+	return err
+}
+
+func (r *run) do(ctx context.Context) error {
+	status, err := r.runMachine(ctx)
 	if err != nil {
 		return err
 	}
-	disks.discard(disks.out)
-
+	r.disks.discard(r.disks.out)
 	if r.readsOutput(status) {
-		if status, err = r.extract(r.collecting(ctx), disks, status); err != nil {
+		if status, err = r.extract(r.collecting(ctx), r.disks, status); err != nil {
 			return err
 		}
 	}
@@ -86,22 +141,10 @@ func (r *run) collecting(ctx context.Context) context.Context {
 	return ctx
 }
 
-// runMachine takes a machine from its creation to its destruction. It has a
-// status only if there is a stream.
-func (r *run) runMachine(ctx context.Context, plan machine.Plan, disks *disks) (status wire.Status, err error) {
-	m, err := plan.Create(ctx, disks.machineDir(), disks.all)
-	if err != nil {
-		return wire.Status{}, err
-	}
-	defer func() {
-		if failed := m.Destroy(); failed != nil {
-			r.Notice("warning: %v", failed) // a time limit or any other error would hide it
-			err = cmp.Or(err, failed)
-		}
-	}()
-	if r.result.Certificate, err = m.Measure(ctx); err != nil {
-		return wire.Status{}, err
-	}
+// runMachine takes the machine from its start to its destruction. It has a status only if there is a stream.
+func (r *run) runMachine(ctx context.Context) (status wire.Status, err error) {
+	m := r.machine
+	defer func() { err = cmp.Or(err, r.destroy()) }()
 	conn, err := m.Start(ctx, r.result.Certificate)
 	switch {
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/wire"
 )
@@ -38,26 +39,24 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
 	go func() { off <- m.Wait(watching) }()
 
-	opened := context.AfterFunc(ctx, func() { conn.Close() })
-	session, err := wire.Host(conn)
-	if err == nil && r.Egress != nil {
-		err = errors.Join(session.OpenEgress(), session.Err())
+	// The network ends with ctx, so a guest that lingers has none.
+	network, endNetwork := context.WithCancel(ctx)
+	defer endNetwork()
+	var accept link.Handler
+	if r.Egress != nil {
+		accept = r.Egress.Serve(network)
 	}
-	opened()
-	if err != nil {
-		conn.Close()
-		return wire.Status{}, explain(streamError(err), ctx.Done(), off)
-	}
-	broken, stopEgress := r.startEgress(ctx, session)
-	defer stopEgress()
-	defer session.Close()
+	guest := link.Host(conn, accept)
+	defer guest.Close()
+	context.AfterFunc(network, guest.CutNetwork)
+	tell(guest, wire.Clock, wire.EncodeClock(time.Now()))
 
-	go func() { ended <- r.receive(session) }()
+	go func() { ended <- r.receive(guest) }()
 	if r.Terminal != nil {
-		go r.resize(watching, session)
+		go r.resize(watching, guest)
 	}
 	if r.Stdin != nil {
-		go feed(session.Stdin, r.Stdin, unreadable)
+		go feed(guest.Stdin, r.Stdin, unreadable)
 	}
 
 	done, silence := ctx.Done(), time.After(answerWithin)
@@ -66,7 +65,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 		if !r.lingered {
 			r.lingered, done, overdue = true, nil, time.After(r.Linger)
 			// If this cannot be sent, the guest is overdue.
-			go tell(session, wire.Stop, []byte(r.StopSignal[:min(len(r.StopSignal), wire.MaxBody)]))
+			go tell(guest, wire.Stop, []byte(r.StopSignal[:min(len(r.StopSignal), wire.MaxBody)]))
 		}
 	}
 	for {
@@ -78,15 +77,13 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			if err != nil {
 				return wire.Status{}, err
 			}
-			// An agent stays on until the host has its status. Its last words may say why it did not.
+			// An agent stays on until the host has its status. Its last message may say why it did not.
 			select {
 			case <-ended:
 			case <-time.After(explainWithin):
 			case <-done:
 			}
 			return wire.Status{}, errCut
-		case err := <-broken:
-			return wire.Status{}, streamError(fmt.Errorf("%w: %w", wire.ErrProtocol, err))
 		case err := <-unreadable:
 			r.stdioErr = fmt.Errorf("reading the command's input: %w", err)
 			if r.Linger <= 0 {
@@ -94,7 +91,7 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 			}
 			askToStop()
 		case <-silence:
-			if !session.Answered() {
+			if !guest.Answered() {
 				return wire.Status{}, fault.Crash.Errorf("the VM did not answer within %v of its start: try cordon doctor", answerWithin)
 			}
 		case <-done:
@@ -108,38 +105,15 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	}
 }
 
-// startEgress serves the tunnel until ctx ends or stop is called, which waits
-// for it. So a guest that lingers has no egress.
-func (r *run) startEgress(ctx context.Context, session *wire.Session) (broken <-chan error, stop func()) {
-	if r.Egress == nil {
-		return nil, func() {}
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { session.Egress.Close() })
-	failed, served := make(chan error, 1), make(chan struct{})
-	go func() {
-		defer close(served)
-		defer cancel()
-		// If the whole stream has ended, its messages say why.
-		if err := r.Egress.Serve(ctx, session.Egress); err != nil && ctx.Err() == nil && !session.Ended() {
-			failed <- err
-		}
-	}()
-	return failed, func() {
-		cancel()
-		<-served
-	}
-}
-
 // resize tells the guest each new size of its terminal.
-func (r *run) resize(ctx context.Context, session *wire.Session) {
+func (r *run) resize(ctx context.Context, guest *link.Link) {
 	for {
 		select {
 		case size, open := <-r.Terminal.Resized:
 			if !open {
 				return
 			}
-			tell(session, wire.Resize, wire.Size(size).Encode())
+			tell(guest, wire.Resize, wire.Size(size).Encode())
 		case <-ctx.Done():
 			return
 		}
@@ -147,8 +121,8 @@ func (r *run) resize(ctx context.Context, session *wire.Session) {
 }
 
 // tell sends a message. If the stream is broken, receive finds out.
-func tell(session *wire.Session, kind wire.Kind, body []byte) {
-	_, _ = session.Messages.Write(wire.AppendMessage(nil, kind, body))
+func tell(guest *link.Link, kind wire.Kind, body []byte) {
+	_, _ = guest.Messages.Write(wire.AppendMessage(nil, kind, body))
 }
 
 // explain prefers the backend's account of a cut stream, such as a full disk.
@@ -170,12 +144,12 @@ func explain(err error, done <-chan struct{}, off <-chan error) error {
 
 // receive passes on the command's output, up to its status. With Linger, a
 // writer that fails is closed to the command, whose files are still wanted.
-func (r *run) receive(session *wire.Session) (end ending) {
+func (r *run) receive(guest *link.Link) (end ending) {
 	writers := map[wire.Kind]io.Writer{wire.Stdout: r.Stdout, wire.Stderr: r.Stderr}
-	for messages := wire.NewReader(session.Messages); ; {
+	for messages := wire.NewReader(guest.Messages); ; {
 		kind, body, err := messages.Next()
 		if err != nil {
-			return ending{err: streamError(session.Err())}
+			return ending{err: streamError(guest.Err())}
 		}
 		switch kind {
 		case wire.Stdout, wire.Stderr:
@@ -189,7 +163,7 @@ func (r *run) receive(session *wire.Session) (end ending) {
 				end.unwritten = err
 			}
 			writers[kind] = nil
-			go tell(session, wire.Close, []byte{byte(kind)})
+			go tell(guest, wire.Close, []byte{byte(kind)})
 		case wire.Exit:
 			if end.status, err = wire.DecodeStatus(body); err != nil {
 				end.err = streamError(err)

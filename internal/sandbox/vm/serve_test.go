@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/wire"
 )
@@ -29,9 +29,7 @@ func (running) Wait(ctx context.Context) error {
 // says is a guest that sends these messages, and then nothing.
 func says(messages []byte) func(net.Conn) {
 	return func(conn net.Conn) {
-		if session, err := wire.Guest(conn); err == nil {
-			_, _ = session.Messages.Write(messages)
-		}
+		_, _ = link.Guest(conn).Messages.Write(messages)
 	}
 }
 
@@ -44,10 +42,12 @@ func TestServeEnds(t *testing.T) {
 		want  string
 		after time.Duration
 	}{
-		{name: "never reads", guest: func(net.Conn) {}, want: "stopped before", after: time.Hour},
+		{name: "never reads", guest: func(net.Conn) {}, want: "did not answer", after: answerWithin},
 		{name: "never answers", guest: func(c net.Conn) { _, _ = io.Copy(io.Discard, c) }, want: "did not answer", after: answerWithin},
 		{name: "hangs up", guest: func(c net.Conn) { says(output)(c); c.Close() }, want: "stopped before", after: explainWithin},
 		{name: "hangs up at once", guest: func(c net.Conn) { c.Close() }, want: "stopped before", after: explainWithin},
+		{name: "garbage", guest: func(c net.Conn) { _, _ = io.WriteString(c, "garbage") }, want: "broken protocol"},
+		{name: "connects with no egress", guest: func(c net.Conn) { _, _ = link.Guest(c).Dial("a.test", 80) }, want: "cannot be opened"},
 		{name: "goes silent", guest: says(output), want: "deadline", after: time.Hour},
 		{name: "unknown message", guest: says(wire.AppendMessage(nil, wire.Stop, nil)), want: "unknown message"},
 		{name: "bad status", guest: says(wire.AppendMessage(nil, wire.Exit, nil)), want: "malformed exit status"},
@@ -75,10 +75,6 @@ func TestServeEnds(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			// yamux pools its timers, which must not cross to or from a simulated clock.
-			emptyPools := func() { runtime.GC(); runtime.GC() }
-			emptyPools()
-			defer emptyPools()
 			synctest.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
@@ -97,6 +93,44 @@ func TestServeEnds(t *testing.T) {
 			})
 		})
 	}
+}
+
+type echo struct{ Egress }
+
+func (echo) Serve(context.Context) link.Handler {
+	return func(c *link.Conn, _ string, _ uint16) { _, _ = io.Copy(c, c) }
+}
+
+func TestALingeringGuestHasNoNetworkAndStillGivesItsStatus(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		host, conn := net.Pipe()
+		go func() {
+			guest := link.Guest(conn)
+			defer guest.Close()
+			ping := func(c *link.Conn) error {
+				_, _ = io.WriteString(c, "x")
+				_, err := c.Read(make([]byte, 1))
+				return err
+			}
+			early, _ := guest.Dial("a.test", 80)
+			before := ping(early)
+			cancel()
+			synctest.Wait()
+			late, _ := guest.Dial("a.test", 80)
+			if old, fresh := ping(early), ping(late); before != nil || !errors.Is(old, link.ErrReset) || !errors.Is(fresh, link.ErrReset) {
+				t.Errorf("got %v before the end, then %v, and %v on a new connection", before, old, fresh)
+			}
+			tell(guest, wire.Exit, wire.Status{Exit: 7}.Encode())
+			synctest.Wait()
+		}()
+		r := &run{stream: true, output: newOutput(), Job: Job{Egress: echo{}, Linger: time.Minute}}
+		defer r.output.close()
+		if status, err := r.serve(ctx, running{}, host); err != nil || status.Exit != 7 {
+			t.Errorf("got %+v, %v", status, err)
+		}
+		time.Sleep(time.Second) // for the guest to end
+	})
 }
 
 func TestBadJobIsRefusedBeforeAnyMachine(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/sandbox/vm/disk"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/terminal"
@@ -78,9 +79,8 @@ type Job struct {
 type Egress interface {
 	// Guest returns the configuration of the other end, which the command can read.
 	Guest() []byte
-	// Serve answers the guest until ctx or the channel ends. An error before
-	// then means that the guest broke the protocol, and ends the run.
-	Serve(ctx context.Context, channel io.ReadWriteCloser) error
+	// Serve returns the handler of the guest's connections, until ctx ends.
+	Serve(ctx context.Context) link.Handler
 }
 
 // A Terminal is the size of the command's terminal, at first and from then on.

@@ -21,6 +21,7 @@ import (
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/sandbox/vm/image"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/terminal"
 )
@@ -144,35 +145,28 @@ func TestTerminal(t *testing.T) {
 	}
 }
 
-// An egress gives the guest a CA, and serves as it is told.
-type egress func(context.Context, io.ReadWriteCloser) error
+// An egress gives the guest a CA, and no connection.
+type egress struct{ serving context.Context }
 
-func (egress) Guest() []byte { return []byte("-----THE CA-----\n") }
+func (*egress) Guest() []byte { return []byte("-----THE CA-----\n") }
 
-func (e egress) Serve(ctx context.Context, channel io.ReadWriteCloser) error { return e(ctx, channel) }
-
-func TestBrokenEgressEndsTheRun(t *testing.T) {
-	newHost(t, true, 0).run(t.Context(), t, vm.Job{
-		Command: sh("sleep 1000"), Egress: egress(func(context.Context, io.ReadWriteCloser) error { return errors.New("nonsense") }),
-	}).wantError(t, fault.Crash, "broken protocol: nonsense")
+func (e *egress) Serve(ctx context.Context) link.Handler {
+	e.serving = ctx
+	return func(c *link.Conn, _ string, _ uint16) { c.Reset() }
 }
 
 func TestSaveRoot(t *testing.T) {
 	var root bytes.Buffer
-	h, served := newHost(t, true, 0), false
+	h, network := newHost(t, true, 0), &egress{}
 	h.run(t.Context(), t, vm.Job{
 		SaveRoot: &root, Work: staged(t, "private"), MaxOutput: 1,
-		Egress: egress(func(_ context.Context, channel io.ReadWriteCloser) error {
-			_, err := io.Copy(io.Discard, channel)
-			served = true
-			return err
-		}),
+		Egress: network,
 		Command: sh(`set -e; mkdir /opt; cd /opt; echo tool >a; chown 5:6 a; chmod 4750 a; ln a b; rm /bin/vi
 			echo x >/tmp/private; echo x >/out/private; mount -t tmpfs none /home; echo x >/home/private
 			cd /etc/ssl/certs; ln -s $NODE_EXTRA_CA_CERTS private.pem; ln -s private.pem private.0
 			echo public | cat - private.0 >$SSL_CERT_FILE`),
 	}).want(t, 0, "")
-	if !served || bytes.Contains(root.Bytes(), []byte("THE CA")) {
+	if served := network.serving.Err() != nil; !served || bytes.Contains(root.Bytes(), []byte("THE CA")) {
 		t.Errorf("the root has the run's CA, or Serve outlived the run (%v)", !served)
 	}
 	for r := tar.NewReader(bytes.NewReader(root.Bytes())); ; {

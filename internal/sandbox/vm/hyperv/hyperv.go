@@ -70,11 +70,11 @@ func (b *Backend) Plan(_ context.Context, hardware machine.Hardware) (machine.Pl
 	return p, nil
 }
 
-// expected returns what the gate is to expect of every machine of this plan.
+// expected returns what the seal is to expect of every machine of this plan.
 func (p *plan) expected() seal.HyperVPlan {
 	hw := p.hardware
 	return seal.HyperVPlan{
-		Tier: hw.Tier, Stream: hw.Stream, AllowUnmeasured: hw.AllowUnmeasured, Memory: hw.Memory, CPUs: hw.CPUs,
+		Tier: hw.Tier, Screened: hw.Screened, Stream: hw.Stream, AllowUnmeasured: hw.AllowUnmeasured, Memory: hw.Memory, CPUs: hw.CPUs,
 		Kernel: hw.Boot.Kernel.Digest, Agent: hw.Boot.Initramfs.Digest, Loader: hw.Boot.Loader.Digest,
 	}
 }

@@ -19,6 +19,9 @@ type Conn struct {
 	done   chan struct{}
 	finish func() // closes done
 
+	window, peerWindow int        // the most that each end holds unread
+	writer             sync.Mutex // keeps the bytes of one Write together
+
 	// Under the link's lock.
 	changed               sync.Cond
 	unread                []chunk
@@ -30,8 +33,8 @@ type Conn struct {
 	reading, writing      deadline
 }
 
-func (l *Link) newConn(slot uint16) *Conn {
-	c := &Conn{link: l, slot: slot, done: make(chan struct{}), credit: l.peerWindow, peerCredit: l.window}
+func (l *Link) newConn(slot uint16, window, peerWindow int) *Conn {
+	c := &Conn{link: l, slot: slot, done: make(chan struct{}), window: window, peerWindow: peerWindow, credit: peerWindow, peerCredit: window}
 	c.finish = sync.OnceFunc(func() { close(c.done) })
 	c.changed.L = &l.mu
 	l.conns[slot] = c
@@ -76,7 +79,7 @@ func (c *Conn) awaitData() error {
 // consumed lets the other end send n bytes more.
 func (c *Conn) consumed(n int) {
 	l := c.link
-	for c.owed += n; c.owed >= l.window/2 && !c.closed; {
+	for c.owed += n; c.owed >= c.window/2 && !c.closed; {
 		if !l.awaitRoom() {
 			l.send(kindCredit, c.slot, c.owed, nil)
 			c.peerCredit, c.owed = c.peerCredit+c.owed, 0
@@ -90,11 +93,14 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if err := c.awaitData(); err != nil {
 		return 0, err
 	}
-	first := &c.unread[0]
-	n := copy(p, first.bytes())
-	if first.from += n; first.from == first.to {
-		first.release()
-		c.unread = c.unread[1:]
+	n := 0
+	for n < len(p) && len(c.unread) > 0 {
+		first := &c.unread[0]
+		copied := copy(p[n:], first.bytes())
+		if n, first.from = n+copied, first.from+copied; first.from == first.to {
+			first.release()
+			c.unread = c.unread[1:]
+		}
 	}
 	c.consumed(n)
 	return n, nil
@@ -124,6 +130,8 @@ func (c *Conn) WriteTo(w io.Writer) (total int64, err error) {
 }
 
 func (c *Conn) Write(p []byte) (int, error) {
+	c.writer.Lock()
+	defer c.writer.Unlock()
 	l := c.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -185,15 +193,14 @@ func (c *Conn) Reset() {
 	// Keeping the slot until there is room bounds the queue for a peer that never reads.
 	for !c.closed {
 		if !l.awaitRoom() {
-			l.send(kindClose, c.slot, 0, nil)
-			c.drop()
-			l.free(c)
+			c.reset()
 		}
 	}
 }
 
-// drop fails all use of c, and lets go of what it holds.
-func (c *Conn) drop() {
+// reset tells the other end, fails all use of c, and lets go of what it holds.
+func (c *Conn) reset() {
+	c.link.send(kindClose, c.slot, 0, nil)
 	c.closed = true
 	for _, data := range c.unread {
 		data.release()
@@ -203,6 +210,7 @@ func (c *Conn) drop() {
 	c.writing.clear()
 	c.finish()
 	c.changed.Broadcast()
+	c.link.free(c)
 }
 
 // LocalAddr returns an empty address.

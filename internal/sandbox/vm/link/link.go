@@ -1,13 +1,16 @@
-// Package link carries a guest's connections over one channel of the stream.
+// Package link carries messages, stdin and the guest's network connections over
+// a machine's one stream.
 //
-// A frame is a kind (1 byte), a slot (2) and a number (4), little-endian. Only
-// the guest opens connections, each in a free slot, and a slot is free again
-// once both ends have closed it. Neither end sends more than the other has
-// credited. Anything else ends the link, so what a guest can make the host hold
-// is fixed: MaxConns connections, each with one window of unread data.
+// A frame is a kind (1 byte), a slot (2) and a number (4), little-endian. Two
+// slots, for messages and stdin, are open from the start. Only the guest opens
+// connections, each in a free slot, and a slot is free again once both ends have
+// closed it. Neither end sends more than the other has credited. Anything else
+// ends the link, so what a guest can make the host hold is fixed: one window of
+// unread data in each slot.
 package link
 
 import (
+	"bufio"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -20,6 +23,13 @@ import (
 
 // MaxConns is how many connections can be open at once.
 const MaxConns = 1024
+
+// The slots after those of the connections.
+const (
+	messagesSlot = MaxConns + iota
+	stdinSlot
+	slots
+)
 
 // The kinds of frame, and what the number is in each.
 const (
@@ -34,48 +44,50 @@ const (
 	headerSize = 7
 	maxName    = 253
 	maxData    = 64 << 10
-	maxQueued  = 256 << 10 // for the channel; beyond it, senders wait
+	maxQueued  = 256 << 10 // for the stream; beyond it, senders wait
 
 	// How much each end lets the other send ahead, on each connection.
 	hostWindow  = 64 << 10
 	guestWindow = 512 << 10
+	stdioWindow = 1 << 20 // for messages and stdin, both ways
 )
 
-// A Link is one end of the channel.
+// A Handler serves one of the guest's connections, which keeps its slot until
+// the handler has closed it. The name is whatever bytes the guest chose.
+type Handler func(c *Conn, name string, port uint16)
+
+// A Link is one end of the stream, which it owns.
 type Link struct {
-	channel            io.ReadWriter
-	accept             func(c *Conn, name string, port uint16) // nil in the guest
-	window, peerWindow int
-	done               chan struct{}
+	// What arrived on these before the link ended can still be read.
+	Messages, Stdin *Conn
 
-	mu     sync.Mutex // for the connections too
-	err    error
-	conns  [MaxConns]*Conn
-	out    []byte    // frames to write
-	queued sync.Cond // out has some
-	room   sync.Cond // out was taken
-	freed  sync.Cond // a slot is free
+	stream      io.ReadWriter
+	closeStream func() // once
+
+	mu       sync.Mutex // for the connections too
+	accept   Handler    // nil if the other end may open none
+	answered bool
+	err      error
+	conns    [slots]*Conn
+	out      []byte    // frames to write
+	queued   sync.Cond // out has some
+	room     sync.Cond // out was taken
+	freed    sync.Cond // a slot is free
 }
 
-// Host starts the host's end. It calls accept in a goroutine for each
-// connection, which keeps its slot until accept has closed it. The name is
-// whatever bytes the guest chose.
-func Host(channel io.ReadWriter, accept func(c *Conn, name string, port uint16)) *Link {
-	return start(&Link{channel: channel, accept: accept, window: hostWindow, peerWindow: guestWindow})
-}
-
-// Guest starts the guest's end.
-func Guest(channel io.ReadWriter) *Link {
-	return start(&Link{channel: channel, window: guestWindow, peerWindow: hostWindow})
-}
-
-func start(l *Link) *Link {
-	l.done = make(chan struct{})
+// Host starts the host's end, which runs accept in a goroutine for each
+// connection. If accept is nil, to open one breaks the protocol.
+func Host(stream io.ReadWriteCloser, accept Handler) *Link {
+	l := &Link{stream: stream, closeStream: sync.OnceFunc(func() { _ = stream.Close() }), accept: accept}
 	l.queued.L, l.room.L, l.freed.L = &l.mu, &l.mu, &l.mu
+	l.Messages, l.Stdin = l.newConn(messagesSlot, stdioWindow, stdioWindow), l.newConn(stdinSlot, stdioWindow, stdioWindow)
 	go func() { l.stop(l.read()) }()
 	go func() { l.stop(l.write()) }()
 	return l
 }
+
+// Guest starts the guest's end.
+func Guest(stream io.ReadWriteCloser) *Link { return Host(stream, nil) }
 
 // Dial opens a connection from the guest, once a slot is free. It does not wait
 // for the host, whose refusal comes as a reset.
@@ -86,42 +98,68 @@ func (l *Link) Dial(name string, port uint16) (*Conn, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.err == nil {
-		if slot := slices.Index(l.conns[:], nil); slot >= 0 {
+		if slot := slices.Index(l.conns[:MaxConns], nil); slot >= 0 {
 			body := append(binary.LittleEndian.AppendUint16(nil, port), name...)
 			l.send(kindOpen, uint16(slot), len(body), body)
-			return l.newConn(uint16(slot)), nil
+			return l.newConn(uint16(slot), guestWindow, hostWindow), nil
 		}
 		l.freed.Wait()
 	}
 	return nil, net.ErrClosed
 }
 
-// Wait returns why the link ended: a wire.ErrProtocol, or the channel's error.
-func (l *Link) Wait() error {
-	<-l.done
+// Answered reports whether the other end has sent a frame.
+func (l *Link) Answered() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.answered
+}
+
+// Err returns why the link ended, if it has: a wire.ErrProtocol, or the stream's error.
+func (l *Link) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	return l.err
 }
 
-// Close resets every connection without waiting for the channel, which the
-// caller must close.
+// CutNetwork resets every connection, and each that the guest opens from now on.
+// It does not wait for the guest. Messages and stdin go on.
+func (l *Link) CutNetwork() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.accept != nil {
+		l.accept = func(c *Conn, _ string, _ uint16) { c.Reset() }
+	}
+	l.resetAll()
+}
+
+func (l *Link) resetAll() {
+	for _, c := range l.conns[:MaxConns] {
+		if c != nil && !c.closed {
+			c.reset()
+		}
+	}
+}
+
+// Close closes the stream, resets every connection, and fails all that waits on the link.
 func (l *Link) Close() { l.stop(net.ErrClosed) }
 
 func (l *Link) stop(err error) {
+	defer l.closeStream()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err != nil {
 		return
 	}
 	l.err = err
-	for _, c := range l.conns {
-		if c != nil {
-			c.drop()
-		}
+	l.resetAll()
+	for _, c := range []*Conn{l.Messages, l.Stdin} {
+		c.peerClosed = true
+		c.changed.Broadcast()
 	}
 	l.queued.Broadcast()
 	l.room.Broadcast()
 	l.freed.Broadcast()
-	close(l.done)
 }
 
 // awaitRoom waits for the queue to shorten. It reports whether it had to, in
@@ -158,7 +196,7 @@ func (l *Link) write() error {
 		if err != nil {
 			return err
 		}
-		if _, err := l.channel.Write(batch); err != nil {
+		if _, err := l.stream.Write(batch); err != nil {
 			return err
 		}
 	}
@@ -168,13 +206,14 @@ func broken(what string) error { return fmt.Errorf("%w: %s", wire.ErrProtocol, w
 
 // read never waits for a connection, so a slow one does not hold up the rest.
 func (l *Link) read() error {
+	in := bufio.NewReader(l.stream)
 	var h [headerSize]byte
 	for {
-		if _, err := io.ReadFull(l.channel, h[:]); err != nil {
+		if _, err := io.ReadFull(in, h[:]); err != nil {
 			return err
 		}
 		kind, slot, n := h[0], binary.LittleEndian.Uint16(h[1:]), binary.LittleEndian.Uint32(h[3:])
-		if slot >= MaxConns || n > guestWindow {
+		if slot >= slots || n > stdioWindow {
 			return broken("a frame out of range")
 		}
 		var body chunk
@@ -183,7 +222,7 @@ func (l *Link) read() error {
 				return broken("a frame of the wrong size")
 			}
 			body = newChunk(int(n))
-			if _, err := io.ReadFull(l.channel, body.bytes()); err != nil {
+			if _, err := io.ReadFull(in, body.bytes()); err != nil {
 				return err
 			}
 		}
@@ -199,13 +238,14 @@ func (l *Link) receive(kind byte, slot uint16, n int, body chunk) error {
 	if l.err != nil {
 		return l.err
 	}
+	l.answered = true
 	c := l.conns[slot]
 	if kind == kindOpen {
 		defer body.release()
-		if l.accept == nil || c != nil || n <= 2 || n > 2+maxName {
+		if l.accept == nil || slot >= MaxConns || c != nil || n <= 2 || n > 2+maxName {
 			return broken("a connection that cannot be opened")
 		}
-		go l.accept(l.newConn(slot), string(body.bytes()[2:]), binary.LittleEndian.Uint16(body.bytes()))
+		go l.accept(l.newConn(slot, hostWindow, guestWindow), string(body.bytes()[2:]), binary.LittleEndian.Uint16(body.bytes()))
 		return nil
 	}
 	switch {
@@ -214,7 +254,7 @@ func (l *Link) receive(kind byte, slot uint16, n int, body chunk) error {
 	case kind == kindData && !c.peerEnded && n <= c.peerCredit:
 		c.peerCredit -= n
 		c.store(body)
-	case kind == kindCredit && n > 0 && n <= l.peerWindow-c.credit:
+	case kind == kindCredit && n > 0 && n <= c.peerWindow-c.credit:
 		c.credit += n
 	case kind == kindEnd && n == 0 && !c.peerEnded:
 		c.peerEnded = true

@@ -21,7 +21,7 @@ const MaxDataDisks = 18
 
 // Check refuses hardware that no backend may plan.
 func (hw Hardware) Check() error {
-	if err := hw.Tier.Allows(policy.Wants{Stream: hw.Stream}); err != nil {
+	if err := hw.Tier.Allows(policy.Wants{Stream: hw.Stream, Screened: hw.Screened}); err != nil {
 		return fault.Refused("%w", err)
 	}
 	switch {

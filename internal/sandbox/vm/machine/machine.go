@@ -62,7 +62,8 @@ func (b Boot) Close() {
 
 // Hardware is all that a machine has, apart from the content of its disks.
 type Hardware struct {
-	Tier policy.Tier
+	Tier     policy.Tier
+	Screened bool
 	// Stream is whether it has the live channel. Tiers 2 and 3 and screened runs do not.
 	Stream    bool
 	Memory    int64
@@ -84,6 +85,8 @@ type Backend interface {
 	// Plan decides everything about machines with this hardware, or refuses it.
 	// It does the slow work, such as making a template, and precedes the first step.
 	Plan(ctx context.Context, hardware Hardware) (Plan, error)
+	// Doctor checks what machines need. Given boot, it also starts one.
+	Doctor(ctx context.Context, boot *Boot) []Check
 }
 
 // A Plan makes any number of machines, which share nothing.
@@ -134,3 +137,13 @@ type Check struct {
 	Detail string // what was found
 	Fix    string // the command that mends it, if anything is amiss
 }
+
+// An Accel says how a guest's instructions run.
+type Accel string
+
+// The choices. The zero Accel is Auto.
+const (
+	Auto Accel = "auto" // KVM if it boots a guest, and otherwise emulation
+	KVM  Accel = "kvm"  // with no trial and no fallback
+	TCG  Accel = "tcg"  // software emulation
+)

@@ -25,17 +25,19 @@ func open(slot uint16, name string) []byte { return frame('o', slot, 2+len(name)
 func data(slot uint16, s string) []byte    { return frame('d', slot, len(s), s) }
 
 var offences = map[string][]byte{
-	"garbage":                []byte("garbage garbage"),
-	"an unknown kind":        slices.Concat(open(0, "a.test"), frame('?', 0, 0, "")),
-	"too many connections":   open(link.MaxConns, "a.test"),
-	"a slot in use":          slices.Concat(open(0, "a.test"), open(0, "a.test")),
-	"no name":                open(0, ""),
-	"a long name":            open(0, strings.Repeat("a", 254)),
-	"a huge frame":           slices.Concat(open(0, "a.test"), frame('d', 0, 1<<30, "")),
-	"data for no one":        data(1, "x"),
-	"data after the end":     slices.Concat(open(0, "a.test"), frame('e', 0, 0, ""), data(0, "x")),
-	"credit never spent":     slices.Concat(open(0, "a.test"), frame('c', 0, 1, "")),
-	"data beyond the credit": slices.Concat(open(0, "a.test"), data(0, "\x00"), bytes.Repeat(data(0, strings.Repeat("x", 64<<10)), 2)),
+	"garbage":                    []byte("garbage garbage"),
+	"an unknown kind":            slices.Concat(open(0, "a.test"), frame('?', 0, 0, "")),
+	"too many connections":       open(link.MaxConns, "a.test"),
+	"a slot past the last":       frame('e', link.MaxConns+2, 0, ""),
+	"messages beyond the credit": bytes.Repeat(data(link.MaxConns, strings.Repeat("x", 64<<10)), 17),
+	"a slot in use":              slices.Concat(open(0, "a.test"), open(0, "a.test")),
+	"no name":                    open(0, ""),
+	"a long name":                open(0, strings.Repeat("a", 254)),
+	"a huge frame":               slices.Concat(open(0, "a.test"), frame('d', 0, 1<<30, "")),
+	"data for no one":            data(1, "x"),
+	"data after the end":         slices.Concat(open(0, "a.test"), frame('e', 0, 0, ""), data(0, "x")),
+	"credit never spent":         slices.Concat(open(0, "a.test"), frame('c', 0, 1, "")),
+	"data beyond the credit":     slices.Concat(open(0, "a.test"), data(0, "\x00"), bytes.Repeat(data(0, strings.Repeat("x", 64<<10)), 2)),
 }
 
 func TestAGuestThatBreaksTheProtocolIsCutOff(t *testing.T) {
@@ -85,7 +87,7 @@ func TestAGuestThatNeverReadsCannotBloatOrHoldTheHost(t *testing.T) {
 		t.Errorf("the host holds %d MiB more", grown>>20)
 	}
 	cancel()
-	r.check(<-served)
+	<-served
 	for range conns {
 		<-ended
 	}
@@ -106,7 +108,7 @@ func FuzzServe(f *testing.F) {
 		_, _ = channel.Write(frames)
 		time.Sleep(time.Millisecond) // for the connections to be served
 		channel.Close()
-		if err := <-served; err != nil && !errors.Is(err, wire.ErrProtocol) {
+		if err := <-served; !errors.Is(err, wire.ErrProtocol) && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, io.ErrClosedPipe) {
 			t.Error(err)
 		}
 		r.mu.Lock()

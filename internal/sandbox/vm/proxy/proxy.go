@@ -6,19 +6,14 @@ package proxy
 import (
 	"context"
 	"crypto/tls"
-	"errors"
-	"io"
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"example.com/cordon/internal/egress"
-	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/sandbox/vm/link"
-	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
 // silence is how long a client on an unusual port may say nothing before it is
@@ -35,13 +30,6 @@ type Proxy struct {
 // New makes a proxy for a session that was opened for these services. A service
 // that no guest could reach is an error of class fault.ErrInvalid.
 func New(session *egress.Session, services []policy.Service) (*Proxy, error) {
-	for _, s := range services {
-		if _, literal := s.Addr(); literal || strings.HasSuffix("."+s.Host(), ".localhost") {
-			return nil, fault.Invalid("%s: a VM reaches services only by name, and its localhost is its own; "+
-				"allow a name, and send it there with --route, as in --route %s://service.test:%d=%s://%s",
-				s, s.Scheme(), s.Port(), s.Scheme(), s.Authority())
-		}
-	}
 	ca, err := newAuthority()
 	if err != nil {
 		return nil, err
@@ -52,22 +40,11 @@ func New(session *egress.Session, services []policy.Service) (*Proxy, error) {
 // Guest returns the configuration of the guest's end: the CA's certificate, as PEM.
 func (p *Proxy) Guest() []byte { return p.ca.pem() }
 
-// Serve carries connections until ctx or the channel ends, then resets them all
-// and closes the channel, waiting for neither guest nor service. Its only error
-// is a wire.ErrProtocol, after which the guest has no network.
-func (p *Proxy) Serve(ctx context.Context, channel io.ReadWriteCloser) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// Serve returns the handler of one guest's connections. Once ctx ends, the
+// caller must reset those that are open, and hand it no more.
+func (p *Proxy) Serve(ctx context.Context) link.Handler {
 	web := startWebs(ctx, p.session)
-	guest := link.Host(channel, func(c *link.Conn, name string, port uint16) { p.carry(ctx, web, c, name, port) })
-	context.AfterFunc(ctx, func() {
-		guest.Close()
-		_ = channel.Close() // which can block, if the guest has stopped reading
-	})
-	if err := guest.Wait(); errors.Is(err, wire.ErrProtocol) {
-		return err
-	}
-	return nil
+	return func(c *link.Conn, name string, port uint16) { p.carry(ctx, web, c, name, port) }
 }
 
 // carry serves one connection, and keeps its slot for as long as it holds anything.

@@ -80,12 +80,28 @@ func newRig(tb testing.TB, specs ...string) *rig {
 	return r
 }
 
-// serve starts the proxy on a pipe, and returns the guest's end and Serve's result.
+// serve starts the proxy on a pipe, and returns the guest's end and why the link ended.
 func (r *rig) serve(ctx context.Context) (net.Conn, <-chan error) {
 	host, guest := net.Pipe()
 	served := make(chan error, 1)
-	go func() { served <- r.proxy.Serve(ctx, host) }()
+	ctx, cancel := context.WithCancel(ctx)
+	l := link.Host(watched{host, cancel}, r.proxy.Serve(ctx))
+	context.AfterFunc(ctx, func() {
+		l.Close()
+		served <- l.Err()
+	})
 	return guest, served
+}
+
+// A watched connection tells when it is closed.
+type watched struct {
+	net.Conn
+	closed func()
+}
+
+func (w watched) Close() error {
+	w.closed()
+	return w.Conn.Close()
 }
 
 // connect is newRig with an honest guest.

@@ -139,11 +139,11 @@ func TestDoctor(t *testing.T) {
 
 func TestChosenAccelerator(t *testing.T) {
 	p := drafted(t)
-	p.cpu, p.config.Accel = processor{Flags: " vmx "}, TCG
+	p.cpu, p.config.Accel = processor{Flags: " vmx "}, machine.TCG
 	if why := must(p.whyNoKVM(bounded(t), false))(t); why == nil {
 		t.Error("tcg uses KVM")
 	}
-	p.cpu, p.config.Accel = processor{}, KVM
+	p.cpu, p.config.Accel = processor{}, machine.KVM
 	if _, err := p.whyNoKVM(bounded(t), false); !errors.Is(err, fault.ErrRefused) {
 		t.Errorf("kvm falls back: %v", err)
 	}

@@ -37,14 +37,14 @@ func (b *Backend) whyNoKVM(ctx context.Context, p *plan) (_ *machine.Check, err 
 
 // whyNoKVM returns nil if the caller chose KVM, or it has booted a guest since the host started.
 func (p *plan) whyNoKVM(ctx context.Context, afresh bool) (*machine.Check, error) {
-	if p.config.Accel == TCG {
+	if p.config.Accel == machine.TCG {
 		return &machine.Check{Name: "KVM", Detail: "the accelerator is set to tcg", Fix: "drop --accel tcg, or unset CORDON_ACCEL"}, nil
 	}
 	why := kvmObstacle(p.cpu, "/dev/kvm")
 	switch {
-	case p.config.Accel == KVM && why != nil:
+	case p.config.Accel == machine.KVM && why != nil:
 		return why, fault.Refused("the accelerator is set to kvm, but %s: %s", why.Detail, why.Fix)
-	case p.config.Accel == KVM || why != nil:
+	case p.config.Accel == machine.KVM || why != nil:
 		return why, nil
 	}
 	return p.tryKVM(ctx, trialSilence, afresh)

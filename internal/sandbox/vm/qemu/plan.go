@@ -15,9 +15,6 @@ import (
 	"example.com/cordon/internal/seal"
 )
 
-// Supported is whether the backend works on this platform.
-const Supported = true
-
 const mebibyte = 1 << 20
 
 // A Backend is QEMU on this host.
@@ -88,11 +85,11 @@ func (b *Backend) draft(hw machine.Hardware) (p *plan, err error) {
 	return p, err
 }
 
-// expected returns what the gate is to expect of every machine of this plan.
+// expected returns what the seal is to expect of every machine of this plan.
 func (p *plan) expected() seal.QEMUPlan {
 	hw := p.hardware
 	return seal.QEMUPlan{
-		Tier: hw.Tier, Stream: hw.Stream, KVM: p.kvm, AllowEmulation: hw.AllowEmulation, Memory: hw.Memory, CPUs: hw.CPUs,
+		Tier: hw.Tier, Screened: hw.Screened, Stream: hw.Stream, KVM: p.kvm, AllowEmulation: hw.AllowEmulation, Memory: hw.Memory, CPUs: hw.CPUs,
 		Kernel: hw.Boot.Kernel.Digest, Agent: hw.Boot.Initramfs.Digest,
 		Exe: p.qemu.identity, ExeDigest: p.qemu.digest, Pin: p.config.Pin,
 	}

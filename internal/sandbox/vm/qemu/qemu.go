@@ -1,5 +1,6 @@
+//go:build linux && amd64
+
 // Package qemu runs machines in QEMU's microvm, inside a bubblewrap jail.
-// Outside Linux on amd64 it has no backend, and says so.
 package qemu
 
 import (
@@ -17,20 +18,10 @@ type Config struct {
 	// Pin, if set, is the digest that the executable must have.
 	Pin digest.Digest
 	// Accel is the caller's choice of accelerator.
-	Accel Accel
+	Accel machine.Accel
 	// Notice, if set, gets one-line messages for the user.
 	Notice func(format string, args ...any)
 }
-
-// An Accel says how a guest's instructions run.
-type Accel string
-
-// The choices. The zero Accel is Auto.
-const (
-	Auto Accel = "auto" // KVM if it boots a guest, and otherwise emulation
-	KVM  Accel = "kvm"  // with no trial and no fallback
-	TCG  Accel = "tcg"  // software emulation
-)
 
 var _ machine.Backend = (*Backend)(nil)
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/vmtest"
 	"example.com/cordon/internal/sandbox/vm/wire"
@@ -55,12 +56,13 @@ func TestStream(t *testing.T) {
 	p := planned(t, true)
 	m := started(t, p, jobDisks(t, p, "echo $((6*7))"))
 	defer context.AfterFunc(bounded(t), func() { m.stream.Close() })()
-	session := must(wire.Host(m.stream))(t)
-	kind, body, err := wire.NewReader(session.Messages).Next()
+	guest := link.Host(m.stream, nil)
+	must(guest.Messages.Write(wire.AppendMessage(nil, wire.Clock, wire.EncodeClock(time.Now()))))(t)
+	kind, body, err := wire.NewReader(guest.Messages).Next()
 	if err != nil || kind != wire.Stdout || string(body) != "42\n" {
 		t.Fatalf("got %c %q, %v", kind, body, err)
 	}
-	check(t, session.Close())
+	guest.Close()
 	check(t, m.Wait(bounded(t)))
 }
 

@@ -1,10 +1,9 @@
 // Package wire is what the host and the agent in a guest say to each other.
 //
-// The job disk holds a [Job]. If the machine has a stream, it carries a yamux
-// session in which the host opens every channel. The first has messages: Clock,
-// Resize, Close and Stop from the host; Stdout, Stderr and last of all Exit from
-// the guest. The second is the command's stdin. A job with egress has a third, for
-// the tunnel. Without a stream, stdout, stderr and the exit status are on the
+// The job disk holds a [Job]. If the machine has a stream, package link divides
+// it into messages, the command's stdin and the guest's connections. The messages
+// are Clock, Resize, Close and Stop from the host; Stdout, Stderr and last of all
+// Exit from the guest. Without a stream, stdout, stderr and the exit status are on the
 // output disk, with the files.
 //
 // The guest links this package, and under emulation pays for each instruction
@@ -30,7 +29,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x05" // the last byte is the version
+	magic = "cordon-job\x00\x06" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -55,7 +54,7 @@ type Job struct {
 	Terminal bool // whether the command has one
 	Size     Size // of the terminal, at first
 
-	Egress   bool   // whether the stream has a channel for the tunnel
+	Egress   bool   // whether the guest may open connections on the stream
 	Sinkhole bool   // whether the guest answers and notes network attempts itself
 	Tunnel   []byte // its configuration
 

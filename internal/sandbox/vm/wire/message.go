@@ -61,7 +61,8 @@ func (r *Reader) Next() (Kind, []byte, error) {
 	return kind, body, nil
 }
 
-func encodeClock(t time.Time) []byte {
+// EncodeClock returns the body of a Clock message.
+func EncodeClock(t time.Time) []byte {
 	return binary.LittleEndian.AppendUint64(nil, uint64(t.UnixNano()))
 }
 

@@ -1,12 +1,8 @@
 package wire
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/binary"
 	"encoding/hex"
-	"errors"
-	"io"
 	"os"
 	"reflect"
 	"strings"
@@ -69,59 +65,4 @@ func FuzzMessages(f *testing.F) {
 			t.Fatalf("%q was read as %q", b, again)
 		}
 	})
-}
-
-func frame(kind byte, flags uint16, channel, length uint32) []byte {
-	be := binary.BigEndian
-	return be.AppendUint32(be.AppendUint32(be.AppendUint16([]byte{0, kind}, flags), channel), length)
-}
-
-// A replay is a guest that sends fixed bytes, and ignores what it is sent.
-type replay struct{ io.Reader }
-
-func (replay) Write(p []byte) (int, error) { return len(p), nil }
-func (replay) Close() error                { return nil }
-
-func TestGuard(t *testing.T) {
-	good := append(frame(frameData, 0, 1, 2), "hi"...)
-	for name, bad := range map[string][]byte{
-		"ping":          frame(2, flagOpen, 1, 0),
-		"go away":       frame(3, 0, 1, 0),
-		"new channel":   frame(frameWindow, flagOpen, 1, 0),
-		"other channel": frame(frameData, 0, 2, 0),
-		"later channel": frame(frameData, 0, 5, 0),
-		"huge":          frame(frameData, 0, 1, window+1),
-		"garbage":       []byte("garbage garbage"),
-	} {
-		got, err := io.ReadAll(&guard{in: bufio.NewReader(io.MultiReader(bytes.NewReader(good), bytes.NewReader(bad)))})
-		if !bytes.Equal(got, good) || !errors.Is(err, ErrProtocol) {
-			t.Errorf("%s: let through %q, then %v", name, got, err)
-		}
-	}
-}
-
-// Whatever a guest sends, the host's session ends with it and invents nothing.
-func FuzzHost(f *testing.F) {
-	f.Add(append(frame(frameData, 2, 1, 2), "hi"...))
-	f.Add(append(frame(frameWindow, 4, 3, window), frame(frameData, 8, 1, 9)...))
-	f.Fuzz(func(t *testing.T, b []byte) {
-		opened := make(chan struct{})
-		s, err := Host(replay{io.MultiReader(after(opened), bytes.NewReader(b))})
-		close(opened)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer s.Close()
-		if got, _ := io.ReadAll(s.Messages); len(got) > max(0, len(b)-frameHeader) {
-			t.Fatalf("%q was read as %q", b, got)
-		}
-	})
-}
-
-// after is an empty reader, which ends once it is closed.
-type after chan struct{}
-
-func (a after) Read([]byte) (int, error) {
-	<-a
-	return 0, io.EOF
 }

@@ -16,6 +16,7 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
 	"example.com/cordon/internal/value"
@@ -68,7 +69,7 @@ func prepare(tb testing.TB, cfg Config, source []byte, typ value.Func) *Pool {
 func warm(tb testing.TB, source string) *Pool {
 	tb.Helper()
 	p := prepare(tb, config(tb), []byte(source), u32)
-	if err := p.Warm(tb.Context(), 1); err != nil {
+	if err := p.Warm(tb.Context()); err != nil {
 		tb.Fatal(err)
 	}
 	return p
@@ -178,10 +179,10 @@ func TestKilledExecutorIsReplaced(t *testing.T) {
 	}
 	late, giveUp := context.WithCancel(t.Context())
 	giveUp()
-	if err := p.Warm(late, 1); fault.CauseOf(err) != fault.Cancelled || len(p.idle) != 0 {
+	if err := p.Warm(late); fault.CauseOf(err) != fault.Cancelled || len(p.idle) != 0 {
 		t.Errorf("a replacement that was given up left %d executors, and %v", len(p.idle), err)
 	}
-	if err := p.Warm(t.Context(), 1); err != nil || len(p.idle) != 1 || p.idle[0] == first {
+	if err := p.Warm(t.Context()); err != nil || len(p.idle) != 1 || p.idle[0] == first {
 		t.Fatalf("not replaced: %v", err)
 	}
 	second := p.idle[0]
@@ -257,5 +258,36 @@ func BenchmarkWarmCall(b *testing.B) {
 	p := warm(b, wat("", answer))
 	for b.Loop() {
 		want42(b, p)
+	}
+}
+
+// Run is one whole use of an executor.
+func (p *Pool) Run(ctx context.Context, call Call) (value.Value, *seal.Certificate, error) {
+	s, err := p.Seal(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer s.Close()
+	result, err := s.Exec(ctx, call)
+	return result, s.Certificate(), err
+}
+
+func TestIdleExecutorsAreCapped(t *testing.T) {
+	p := warm(t, wat("", answer))
+	p.cfg.MaxIdle = idlers.Load() + 1
+	var taken []*Sealed
+	for range 4 {
+		s, err := p.Seal(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		taken = append(taken, s)
+	}
+	for _, s := range taken {
+		s.Close()
+	}
+	<-taken[3].e.exited
+	if len(p.idle) != 2 {
+		t.Errorf("%d are idle", len(p.idle))
 	}
 }

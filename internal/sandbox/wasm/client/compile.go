@@ -30,6 +30,7 @@ const cacheKind = "native"
 type Config struct {
 	Executor string // the path of cordon-wasm
 	Cache    *store.Cache
+	MaxIdle  int64 // in the whole process; past it, each pool keeps only one
 }
 
 // A Description is what a task's source turned out to be.

@@ -32,7 +32,7 @@ func Export(ctx context.Context, cfg Config, binary []byte, name string) (string
 		found, err = e.choose(name)
 		return none, err
 	}
-	err = p.Warm(ctx, 1)
+	err = p.Warm(ctx)
 	return found.Export, found.Type, err
 }
 

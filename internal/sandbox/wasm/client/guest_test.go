@@ -143,7 +143,7 @@ func BenchmarkPrepareAndWarmGo(b *testing.B) {
 	for b.Loop() {
 		q, err := Prepare(b.Context(), p.cfg, p.task, p.binary)
 		if err == nil {
-			err = q.Warm(b.Context(), 1)
+			err = q.Warm(b.Context())
 			q.Close()
 		}
 		if err != nil {

@@ -71,7 +71,7 @@ func TestRealDriftIsRefused(t *testing.T) {
 // The host is this test again, in a process of its own and never as root.
 func TestExecutorDiesWithItsHost(t *testing.T) {
 	if dir := os.Getenv("HOST_DIR"); dir != "" {
-		p := prepare(t, Config{filepath.Join(dir, "executor"), store.OpenCache(filepath.Join(dir, "cache"))}, []byte(wat("", spin)), u32)
+		p := prepare(t, Config{Executor: filepath.Join(dir, "executor"), Cache: store.OpenCache(filepath.Join(dir, "cache"))}, []byte(wat("", spin)), u32)
 		_, _, err := p.Run(t.Context(), Call{Log: onLog(func() { fmt.Println(p.all[0].cmd.Process.Pid) })})
 		t.Fatal(err)
 	}

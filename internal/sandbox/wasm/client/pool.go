@@ -3,11 +3,10 @@ package client
 import (
 	"context"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
@@ -85,7 +84,7 @@ func Start(ctx context.Context, cfg Config, task contract.Task, binary func() ([
 		}
 		return nil, err
 	}
-	if err := p.Warm(ctx, 1); err != nil {
+	if err := p.Warm(ctx); err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -120,23 +119,13 @@ func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
 	})
 }
 
-// Warm ensures that n sealed executors are idle, with the task loaded.
-func (p *Pool) Warm(ctx context.Context, n int) error {
-	p.mu.Lock()
-	p.idle = slices.DeleteFunc(p.idle, reap)
-	n -= len(p.idle)
-	p.mu.Unlock()
-	var group errgroup.Group
-	for range n {
-		group.Go(func() error {
-			e, err := p.add(ctx)
-			if err == nil {
-				p.put(e)
-			}
-			return err
-		})
+// Warm ensures that a sealed executor is idle, with the task loaded.
+func (p *Pool) Warm(ctx context.Context) error {
+	e, err := p.take(ctx)
+	if err == nil {
+		p.put(e)
 	}
-	return group.Wait()
+	return err
 }
 
 // reap reports whether e has exited, and then frees its pipes.
@@ -152,7 +141,8 @@ func reap(e *executor) bool {
 func (p *Pool) Close() {
 	p.mu.Lock()
 	all := slices.Concat(p.all, p.idle)
-	p.all, p.idle, p.closed = nil, nil, true
+	p.all, p.closed = nil, true
+	p.setIdle(nil)
 	p.mu.Unlock()
 	for _, e := range all {
 		e.kill()
@@ -165,29 +155,58 @@ func (p *Pool) Close() {
 	p.code.File.Close()
 }
 
+// What all the pools of a process share.
+var (
+	// Executors that start together slow each other and every running task, and one that
+	// waits its turn often finds that another has become idle.
+	starting = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	idlers   atomic.Int64
+)
+
 // take returns an idle executor, or a new one.
 func (p *Pool) take(ctx context.Context) (*executor, error) {
-	p.mu.Lock()
-	for len(p.idle) > 0 {
-		e := p.idle[len(p.idle)-1]
-		p.idle = p.idle[:len(p.idle)-1]
-		if !reap(e) {
-			p.mu.Unlock()
-			return e, nil
-		}
+	if e, err := p.takeIdle(); e != nil || err != nil {
+		return e, err
 	}
-	closed := p.closed
-	p.mu.Unlock()
-	if closed {
-		return nil, errClosed
+	select {
+	case starting <- struct{}{}:
+		defer func() { <-starting }()
+	case <-ctx.Done():
+		return nil, ended(ctx)
+	}
+	if e, err := p.takeIdle(); e != nil || err != nil {
+		return e, err
 	}
 	return p.add(ctx)
 }
 
+func (p *Pool) takeIdle() (*executor, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.idle) > 0 {
+		e := p.idle[len(p.idle)-1]
+		if p.setIdle(p.idle[:len(p.idle)-1]); !reap(e) {
+			return e, nil
+		}
+	}
+	if p.closed {
+		return nil, errClosed
+	}
+	return nil, nil
+}
+
+// put keeps e for another call, unless the process has enough that are idle.
 func (p *Pool) put(e *executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.closed {
-		p.idle = append(p.idle, e)
+	if p.closed || len(p.idle) > 0 && idlers.Load() >= p.cfg.MaxIdle {
+		e.kill()
+	} else {
+		p.setIdle(append(p.idle, e))
 	}
+}
+
+func (p *Pool) setIdle(idle []*executor) {
+	idlers.Add(int64(len(idle) - len(p.idle)))
+	p.idle = idle
 }

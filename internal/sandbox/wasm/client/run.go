@@ -23,46 +23,71 @@ type Call struct {
 	Log  io.Writer         // gets the task's stderr, raw and uncapped; nil drops it. A write may outlast a killed task
 }
 
-// Run calls the task in a fresh instance and returns its checked result.
+// A Sealed is an executor that has been measured and has loaded the task. Only it can run one.
+type Sealed struct {
+	pool   *Pool
+	e      *executor
+	failed bool
+}
+
+// Seal takes an executor out of the pool, or starts one. Close returns it.
+func (p *Pool) Seal(ctx context.Context) (*Sealed, error) {
+	e, err := p.take(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Sealed{pool: p, e: e}, nil
+}
+
+// Certificate says what was measured.
+func (s *Sealed) Certificate() *seal.Certificate { return s.e.certificate }
+
+// Failed reports whether the executor was killed, as one is that saw any failure.
+func (s *Sealed) Failed() bool { return s.failed }
+
+// Close gives the executor back to its pool.
+func (s *Sealed) Close() {
+	if !s.failed {
+		s.pool.put(s.e)
+	}
+}
+
+// Exec calls the task in a fresh instance and returns its checked result.
 // The deadline of ctx is the time limit; without one, the task's own applies.
-// An error has a fault.Cause, and comes with the certificate if the task began.
-func (p *Pool) Run(ctx context.Context, call Call) (value.Value, *seal.Certificate, error) {
-	if len(call.Args) != len(p.task.Type.Params) {
-		return nil, nil, fault.Host.Errorf("the task takes %s, not %d", text.Count(len(p.task.Type.Params), "argument"), len(call.Args))
+// An error has a fault.Cause.
+func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
+	e, task := s.e, s.pool.task
+	if len(call.Args) != len(task.Type.Params) {
+		return nil, fault.Host.Errorf("the task takes %s, not %d", text.Count(len(task.Type.Params), "argument"), len(call.Args))
 	}
 	if _, ok := ctx.Deadline(); !ok {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, p.task.Limits.Timeout)
+		ctx, cancel = context.WithTimeout(ctx, task.Limits.Timeout)
 		defer cancel()
 	}
 	if ctx.Err() != nil {
-		return nil, nil, ended(ctx)
-	}
-	e, err := p.take(ctx)
-	if err != nil {
-		return nil, nil, err
+		return nil, ended(ctx)
 	}
 	var output []byte
-	err = e.during(ctx, func() (err error) {
-		output, err = e.call(ctx, e.certificate, p.task, call)
+	if err := e.during(ctx, func() (err error) {
+		output, err = e.call(ctx, e.certificate, task, call)
 		return err
-	})
-	if err != nil {
-		e.kill() // an executor that saw a failure is not used again
-		return nil, e.certificate, err
+	}); err != nil {
+		e.kill()
+		s.failed = true
+		return nil, err
 	}
-	p.put(e)
-	if p.task.Type.Result == nil {
-		return value.Value("null"), e.certificate, nil
+	if task.Type.Result == nil {
+		return value.Null, nil
 	}
-	result, err := value.Parser{}.Parse(ctx, p.task.Type.Result, output)
+	result, err := value.Parser{}.Parse(ctx, task.Type.Result, output)
 	if ctx.Err() != nil {
-		return nil, e.certificate, ended(ctx)
+		return nil, ended(ctx)
 	}
 	if err != nil {
-		return nil, e.certificate, fault.BadResult.Errorf("the task's result is not of its type: %s", err.Error())
+		return nil, fault.BadResult.Errorf("the task's result is not of its type: %s", err.Error())
 	}
-	return result, e.certificate, nil
+	return result, nil
 }
 
 // call is the only place that starts guest code. It serves the executor's

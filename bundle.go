@@ -1,0 +1,108 @@
+package cordon
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"example.com/cordon/internal/bundle"
+	"example.com/cordon/internal/explain"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/page"
+)
+
+// A Bundle is a contract and its binaries, checked against each other.
+type Bundle struct {
+	host    *host.Host
+	journal bool
+	content *bundle.Bundle
+}
+
+// Open loads and checks the bundle at path. It runs nothing.
+func Open(path string, cfg Config) (*Bundle, error) {
+	h, err := cfg.host()
+	if err != nil {
+		return nil, err
+	}
+	content, err := bundle.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &Bundle{h, cfg.Journal, content}, nil
+}
+
+// A Report says who can learn what. It marshals to the JSON of cordon inspect --json.
+type Report struct {
+	Name      string                    `json:"name"`
+	Identity  string                    `json:"identity"`
+	Shape     string                    `json:"shape"`
+	Endorsed  bool                      `json:"endorsed"`
+	Functions map[string]FunctionReport `json:"functions"`
+	// PinAdmits is whether it is not yet endorsed, but a pin will endorse it when it is called.
+	PinAdmits bool `json:"pin_admits,omitempty"`
+}
+
+// A FunctionReport is one function's part of a Report. Its lists are sorted.
+type FunctionReport struct {
+	Identity string `json:"identity"`
+	Shape    string `json:"shape"`
+	// Padded names the steps that always take their full time.
+	Padded []string `json:"padded"`
+	// Relays are the pairs of URLs where the first one's response can reach the second.
+	Relays [][2]string `json:"relays"`
+	// Exposure has, by service URL, the atoms of the input that the service may learn.
+	Exposure map[string][]string `json:"exposure"`
+	// Images are those that its VM tasks need, by digest. They are not in the bundle.
+	Images []string `json:"images,omitempty"`
+}
+
+// Inspect derives the bundle's Report. It believes nothing that the author says.
+func (b *Bundle) Inspect() (Report, error) {
+	a := b.content.Analysis
+	endorsed, err := b.host.Trust.IsEndorsed(a)
+	if err != nil {
+		return Report{}, err
+	}
+	r := Report{a.Contract.Name(), string(a.Contract.Identity()), string(a.Shape), endorsed, map[string]FunctionReport{}, !endorsed && b.host.Trust.Admits(a)}
+	for _, f := range a.Functions {
+		fr := FunctionReport{string(f.Identity), string(f.Shape), []string{}, slices.Clone(f.Relays), map[string][]string{}, explain.Images(f)}
+		for _, step := range f.Order {
+			if step.Padded {
+				fr.Padded = append(fr.Padded, step.Name)
+			}
+		}
+		slices.Sort(fr.Padded)
+		for _, e := range f.Exposures {
+			fr.Exposure[e.URL] = slices.Clone(e.Atoms)
+		}
+		r.Functions[f.Name] = fr
+	}
+	return r, nil
+}
+
+// Explain returns the Report in words that are safe to display.
+func (b *Bundle) Explain() (string, error) {
+	endorsed, err := b.host.Trust.IsEndorsed(b.content.Analysis)
+	return explain.Contract(b.content.Analysis, endorsed), err
+}
+
+// WritePage writes the Report as a page for a browser.
+func (b *Bundle) WritePage(w io.Writer) error { return page.Write(w, b.content.Analysis) }
+
+// CheckRules refuses b if it breaks any of the rules, such as "order.name reaches no service".
+// If one cannot be read, or names no field of b, the error is that alone.
+func (b *Bundle) CheckRules(rules []string) error {
+	var broken []error
+	for _, written := range rules {
+		rule, err := explain.ParseRule(written)
+		if err == nil {
+			err = rule.Check(b.content.Analysis)
+		}
+		if errors.Is(err, fault.ErrInvalid) {
+			return err
+		}
+		broken = append(broken, err)
+	}
+	return errors.Join(broken...)
+}

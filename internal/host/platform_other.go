@@ -1,0 +1,5 @@
+//go:build !amd64 || !(linux || windows)
+
+package host
+
+var local Platform

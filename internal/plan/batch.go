@@ -1,0 +1,31 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+
+	"example.com/cordon/internal/fault"
+)
+
+// Batch returns the plan for many calls at once. rates has the rows that may start
+// in a second, by service URL. No step gets more jobs than the budget has room for.
+func (p Plan) Batch(rates map[string]float64) (Plan, error) {
+	if p.Output.Pass() == nil {
+		return Plan{}, fault.Refused("behind %s, a function can be called on only one input at a time", p.Output)
+	}
+	b := *p.decided
+	b.Steps, b.Share = nil, Resources{}
+	for _, s := range p.Steps {
+		for _, service := range s.Services {
+			if rate := rates[service.URL]; rate > 0 {
+				s.Rate = min(cmp.Or(s.Rate, rate), rate)
+			}
+		}
+		// With a rate, enough to keep up even if every row takes its whole limit.
+		keepUp := int(min(math.Ceil(s.Rate*s.Task.Limits.Timeout.Seconds()), 64))
+		s.Jobs = min(cmp.Or(p.Jobs, keepUp, defaultJobs), p.Budget.fits(s.Needs))
+		s.Resident, s.Unhurried = false, false // each row reserves its own
+		b.Steps, b.Share = append(b.Steps, s), b.Share.atLeast(s.Needs.times(s.Jobs))
+	}
+	return Plan{&b}, nil
+}

@@ -1,0 +1,162 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/event"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/release"
+	"example.com/cordon/internal/rows"
+	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/text"
+)
+
+// A Batch is a call of the function for each of many rows. If only some rows fail,
+// the others' lines are still written, and the error counts the failures.
+type Batch struct {
+	Name   string    // of the rows' file, for messages
+	Rows   io.Reader // JSON Lines or CSV
+	Output io.Writer // gets a line for each row, in order
+	Rates  map[string]float64
+	Routes []string // as typed: a batch resumes only with the same
+	Resume bool
+
+	*execution
+	engine   engine.Batch
+	tables   []*rows.Table
+	saver    saver
+	outcomes []engine.Outcome
+	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
+	// delivered has the result of each row whose files are in the output folder.
+	inputs, delivered *rows.Table
+	count, bad        int
+	key               digest.Digest // of the function, its routes and the rows
+}
+
+func (b *Batch) read(ctx context.Context, x *execution) error {
+	batch, err := x.plan.Batch(b.Rates)
+	if err != nil {
+		return err
+	}
+	b.execution, x.plan = x, batch
+	b.engine = engine.Batch{Function: batch.Function, Timing: batch.Timing, Waiting: x.waiting}
+	for _, s := range batch.Steps {
+		if b.engine.Steps = append(b.engine.Steps, engine.BatchStep{Jobs: s.Jobs, Rate: s.Rate}); s.Jobs < batch.Jobs {
+			x.say.Notice("step %q runs %s at once, not %d, since this machine has no room for more", s.Name, text.Count(s.Jobs, "row"), batch.Jobs)
+		}
+	}
+	x.onClose(b.closeTables)
+	if err := b.load(ctx); err != nil {
+		return err
+	}
+	lock, err := store.LockContext(ctx, x.say.Notice, b.stateDir(), "the same batch")
+	if err == nil {
+		x.onClose(func() { _ = lock.Remove() }) // or prune will
+	}
+	return err
+}
+
+func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error) {
+	if err := b.openState(); err != nil {
+		return nil, err
+	}
+	if b.makesFiles() { // they are saved with the results that name them
+		x.space.KeepIn(b.filesDir())
+	}
+	for i, s := range x.steps {
+		defer s.log.Close()
+		b.engine.Steps[i].Open = func() engine.Task { return &use{step: s} }
+	}
+	b.engine.Progress = b.progress()
+	b.estimate()
+	ctx, stop := b.whileEndorsed(ctx)
+	defer stop(nil)
+	outcomes, err := b.engine.Run(ctx)
+	if cause := context.Cause(ctx); err != nil && errors.Is(cause, fault.ErrRefused) {
+		err = fmt.Errorf("the batch was stopped: %w", cause)
+	}
+	b.outcomes = outcomes
+	return outcomes, err
+}
+
+func (b *Batch) deliver(ctx context.Context, x *execution, pass release.Pass, err error) error {
+	if err == nil {
+		err = b.write(ctx, pass)
+	}
+	if x.record.Rows = b.count; err == nil {
+		x.noteHandled(b.outcomes)
+	} else if x.record.Outcome = receipt.Failed; !errors.Is(err, errRowsFailed) {
+		return fmt.Errorf("%w; finished rows are kept, and the same command with --resume continues", err)
+	}
+	b.closeTables()
+	return errors.Join(err, os.RemoveAll(b.stateDir()))
+}
+
+func (*Batch) hold(context.Context, *execution, error) error {
+	return errors.New("a batch has no gate") // as its plan has checked
+}
+
+// progress returns what tells the caller, a few times a second, how many rows a step is done with.
+func (b *Batch) progress() func(step int) {
+	done := make([]atomic.Int64, len(b.steps))
+	var shown atomic.Int64
+	return func(i int) {
+		n, now, last := int(done[i].Add(1)), time.Now().UnixMilli(), shown.Load()
+		if n == b.count || now-last >= 200 && shown.CompareAndSwap(last, now) {
+			b.say.Send(event.Event{Kind: event.Progress, Step: b.steps[i].Name, Done: n, Total: b.count})
+		}
+	}
+}
+
+// whileEndorsed returns a context that ends with the endorsement. That is
+// checked before each row starts, and now and then for rows and slots that last.
+func (b *Batch) whileEndorsed(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, stop := context.WithCancelCause(ctx)
+	check := func() {
+		if err := b.plan.Endorsed.Recheck(); err != nil {
+			stop(err)
+		}
+	}
+	b.engine.Starting = check
+	go func() {
+		for ticks := time.Tick(250 * time.Millisecond); ; {
+			select {
+			case <-ticks:
+				check()
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return ctx, stop
+}
+
+// estimate says how long the batch will take, as far as its rates and padding fix that.
+func (b *Batch) estimate() {
+	var least, most time.Duration
+	hint := ""
+	for i, s := range b.engine.Steps {
+		most += b.engine.Slot(i)
+		if step := b.plan.Function.Order[i]; b.plan.Timing.Pads(step) {
+			if least += b.engine.Slot(i); s.Rate == 0 && len(step.Services) > 0 && b.engine.Slot(i) > time.Minute {
+				hint = fmt.Sprintf("; with --rate %s=N/s, step %q would take rows/N", step.Services[0].Parsed.Host(), step.Name)
+			}
+		} else if s.Rate > 0 {
+			least += time.Duration(float64(b.count-b.bad) / s.Rate * float64(time.Second))
+		}
+	}
+	rows := text.Count(b.count, "row")
+	if b.bad > 0 {
+		rows += fmt.Sprintf(" (%d bad)", b.bad)
+	}
+	b.say.Notice("%s; estimate: from %v, up to %v if every row takes its whole time limit%s", rows, least.Round(time.Second), most.Round(time.Second), hint)
+}

@@ -1,0 +1,82 @@
+package run
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/receipt"
+)
+
+// receipt records work that reached its first step, and tells the caller of any overrun.
+func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failure error) *receipt.Receipt {
+	contract, f := x.plan.Endorsed.Analysis().Contract, x.plan.Function
+	r := &receipt.Receipt{
+		Version: receipt.Version, Run: x.id, Time: started.UTC().Truncate(time.Second),
+		Contract: contract.Name(), Identity: contract.Identity(), Function: f.Name, FunctionIdentity: f.Identity,
+		Outcome: receipt.OK, Timing: string(x.plan.Timing),
+		Steps: make([]receipt.Step, len(x.steps)), Services: map[string]receipt.Traffic{},
+		ProxyPickedAddresses: x.Network.Proxied(),
+	}
+	if failure != nil {
+		r.Outcome = receipt.Failed
+	}
+	if x.plan.Timing == engine.Open {
+		r.TimingReveals = f.TimingReveals()
+	}
+	var usage egress.Usage
+	for i, s := range x.steps {
+		out := outcomes[i]
+		step := receipt.Step{Name: s.Name, Outcome: receipt.OK, Padded: out.Padded,
+			OverrunMS: (out.Overrun + time.Millisecond - 1).Milliseconds(), Certificate: s.certificate.Load().Lines()}
+		if out.Skipped {
+			step.Outcome = receipt.Skipped
+		}
+		if out.Err != nil {
+			step.Outcome, step.Cause = receipt.Failed, fault.CauseOf(out.Err)
+		}
+		if out.Padded && out.Overrun > 0 {
+			x.events.Notice("warning: step %q overran its slot by %d ms; a later service may have seen that delay", s.Name, step.OverrunMS)
+		}
+		r.Steps[i] = step
+		usage.Add(s.usage)
+	}
+	r.Denials = usage.Denials
+	for _, e := range f.Exposures {
+		r.Services[e.URL] = receipt.Traffic(usage.Services[e.URL])
+	}
+	return r
+}
+
+// noteHandled tells the caller of the failures that a successful result would hide.
+func (x *execution) noteHandled(outcomes []engine.Outcome) {
+	for i, out := range outcomes {
+		if out.Err != nil {
+			x.events.Notice("step %q failed, and the function went on without it: %v", x.steps[i].Name, out.Err)
+		}
+	}
+}
+
+// ErrUnlogged is in the error of work that succeeded, and could not be added to the log.
+var ErrUnlogged = errors.New("the run is not in the log")
+
+// log adds the receipt to the log. It returns the work's failure, or else its own.
+func (x *execution) log(failure error) error {
+	if !x.Log {
+		return failure
+	}
+	r := x.record
+	err := x.Host.Journal.Append(journal.Entry{Time: r.Time, Event: "run", Contract: r.Contract, Identity: r.Identity, Receipt: r})
+	switch {
+	case err == nil:
+	case failure == nil:
+		return fmt.Errorf("%w: %w", ErrUnlogged, err)
+	default:
+		x.say.Notice("warning: %v: %v", ErrUnlogged, err)
+	}
+	return failure
+}

@@ -1,0 +1,130 @@
+// Package run is the one pipeline. A call, a batch, a command and cordon open
+// are each a Work that Execute takes through the same stages.
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/event"
+	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/plan"
+	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/release"
+	"example.com/cordon/internal/sandbox"
+	"example.com/cordon/internal/sandbox/vm"
+	"example.com/cordon/internal/sandbox/wasm"
+)
+
+// A Runner executes one plan, any number of times and from any number of
+// goroutines. It keeps executors between calls: Close it.
+type Runner struct {
+	Config
+	tasks  []sandbox.Task // in the function's order
+	budget *budget
+	say    event.Sink // the caller's, which never blocks
+	flush  func()
+}
+
+// Config is what a Runner works with.
+type Config struct {
+	Plan     plan.Plan
+	Host     *host.Host
+	Network  *egress.Network
+	Machines vm.Machines
+	Log      bool // whether each receipt goes into the log
+	// Confirm is asked before the output of tier 3 is released. Without it, that output is held.
+	Confirm func(ctx context.Context, question string) bool
+}
+
+// New makes the checks of the machine that a plan leaves. blob returns the bundle's blobs.
+func New(cfg Config, blob func(digest.Digest) []byte) (*Runner, error) {
+	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget()}
+	r.say, r.flush = cfg.Host.Events.Spool()
+	for _, s := range p.Steps {
+		var task sandbox.Task = wasm.New(cfg.Host.Executor, s.Task, blob(s.Task.Wasm), s.Resident)
+		if s.Task.Kind == contract.VM {
+			task = r.vmTask(s, vm.Authored{Task: s.Task, Files: blob(s.Task.Files)})
+		}
+		r.tasks = append(r.tasks, task)
+	}
+	err := cfg.Host.CheckState(cfg.Log)
+	if err == nil && p.Output.Pass() == nil {
+		err = cmp.Or(release.CheckFree(p.Out), cfg.Host.CheckState(false, "releases"))
+	}
+	if err == nil && p.Out != "" {
+		err = files.Out{Dir: p.Out}.Check()
+	}
+	return r, err
+}
+
+func (r *Runner) vmTask(s plan.Step, driver vm.Driver) sandbox.Task {
+	return &vm.Task{Node: s.Node, Machines: r.Machines, Hardware: s.Hardware, Driver: driver}
+}
+
+// Close stops the executors.
+func (r *Runner) Close() {
+	for _, task := range r.tasks {
+		task.Close()
+	}
+	r.Machines.Close()
+	r.flush()
+}
+
+// A Work is one thing to do with a plan: a Call, a Batch or a Command.
+type Work interface {
+	// read checks the input against the plan, and takes it in.
+	read(ctx context.Context, x *execution) error
+	// run runs the steps. It has no outcomes if it could not start.
+	run(ctx context.Context, x *execution) ([]engine.Outcome, error)
+	// deliver hands over output that is not gated, and hold puts any other behind its gate.
+	deliver(ctx context.Context, x *execution, pass release.Pass, failure error) error
+	hold(ctx context.Context, x *execution, failure error) error
+}
+
+// Execute takes work from its endorsement to its receipt. There is a receipt,
+// whatever the error, unless the work was turned away before its first step.
+func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, error) {
+	x := r.begin()
+	defer x.close()
+
+	for _, stage := range []func(context.Context) error{
+		x.endorsed,
+		func(ctx context.Context) error { return work.read(ctx, x) }, // the part of the plan that needs the input
+		x.admit,
+		x.seal,
+		x.endorsed, // again, since the stages above can take long
+		x.checkDeadline,
+		x.openGate, // last, since it spends one of the day's releases
+	} {
+		if err := stage(ctx); err != nil {
+			return nil, x.turnAway(ctx, err)
+		}
+	}
+
+	started := time.Now()
+	outcomes, err := work.run(ctx, x)
+	if outcomes == nil {
+		return nil, err
+	}
+	x.record = x.receipt(started, outcomes, err)
+	if errors.Is(err, fault.ErrFailed) && slices.ContainsFunc(x.record.Steps, func(s receipt.Step) bool { return s.Cause == fault.Seal }) {
+		err = fault.Refused("%s", err.Error())
+	}
+
+	if pass := x.plan.Output.Pass(); pass != nil {
+		err = work.deliver(ctx, x, pass, err)
+	} else {
+		err = work.hold(ctx, x, err)
+	}
+	return x.record, x.log(err)
+}

@@ -30,8 +30,14 @@ linters:
             - {pkg: example.com/cordon, desc: what a reviewer must read stays small}
             - {pkg: os, desc: these packages do no I/O}
             - {pkg: net/http, desc: these packages do no I/O}
+        plan:
+          files: ["**/internal/plan/*.go", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: os, desc: planning does no I/O}
+            - {pkg: net, desc: planning does no I/O}
         plumbing:
-          files: ["**/internal/{digest,fault,store,terminal,text}/*.go", "!$test"]
+          files: ["**/internal/{digest,event,fault,store,terminal,text}/*.go", "!$test"]
           list-mode: lax
           allow:
             - example.com/cordon/internal/digest
@@ -40,7 +46,7 @@ linters:
           deny:
             - {pkg: example.com/cordon, desc: everything else stands on these packages}
         sandboxes:
-          files: ["**/internal/{vm,wasm}/**", "!$test"]
+          files: ["**/internal/sandbox/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: example.com/cordon/internal/engine, desc: a sandbox runs one task and knows no schedule}
@@ -51,16 +57,22 @@ linters:
           files: ["**/internal/{egress,engine,release,trust}/*.go", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: example.com/cordon/internal/sandbox/vm, desc: one decision serves every kind of sandbox}
-            - {pkg: example.com/cordon/internal/sandbox/wasm, desc: one decision serves every kind of sandbox}
-        below-the-app:
-          files: ["**/internal/**", "!**/internal/{app,cli,mcp}/**", "!$test"]
+            - {pkg: example.com/cordon/internal/sandbox, desc: one decision serves every kind of sandbox}
+        front-ends:
+          files: ["**/internal/{cli,mcp}/**", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: example.com/cordon/internal/app, desc: only front ends use the app}
+            - {pkg: example.com/cordon/internal/run$, desc: a front end runs things only through package cordon}
+            - {pkg: example.com/cordon/internal/plan, desc: a front end runs things only through package cordon}
+            - {pkg: example.com/cordon/internal/sandbox/vm$, desc: a front end runs things only through package cordon}
+            - {pkg: example.com/cordon/internal/sandbox/wasm, desc: a front end runs things only through package cordon}
+        below-the-front-ends:
+          files: ["**/internal/**", "!**/internal/{cli,mcp}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: example.com/cordon$, desc: only front ends use the public package}
             - {pkg: example.com/cordon/internal/cli, desc: it is a front end}
             - {pkg: example.com/cordon/internal/mcp, desc: it is a front end}
-            - {pkg: example.com/cordon/internal/author, desc: only the app builds bundles}
         wasmtime:
           files: ["$all", "!**/internal/sandbox/wasm/exec/**"]
           list-mode: lax

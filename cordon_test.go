@@ -155,3 +155,16 @@ func TestCallAfterClose(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestABurstOfColdCallsAllSucceed(t *testing.T) {
+	f, _ := prepare(t)
+	var calls sync.WaitGroup
+	for range 200 {
+		calls.Go(func() {
+			if _, _, err := f.Call(t.Context(), []byte(question)); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	calls.Wait()
+}

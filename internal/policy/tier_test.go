@@ -15,3 +15,21 @@ func TestWhatEachTierAllows(t *testing.T) {
 		}
 	}
 }
+
+func TestAScreenedVMHasNoChannel(t *testing.T) {
+	for wants, allowed := range map[Wants]bool{
+		{Screened: true}: true, {Screened: true, Stream: true}: false, {Screened: true, Services: true}: false, {Stream: true, Services: true}: true,
+	} {
+		if err := Networked.Allows(wants); (err == nil) != allowed {
+			t.Errorf("%+v: %v", wants, err)
+		}
+	}
+}
+
+func TestAVMReachesServicesOnlyByName(t *testing.T) {
+	for url, allowed := range map[string]bool{"https://db.localhost": false, "https://localhost": false, "https://93.184.216.34": false, "https://notlocalhost": true} {
+		if s, err := ParseService(url); err != nil || (s.CheckForVM() == nil) != allowed {
+			t.Errorf("%s: %v, %v", url, err, s.CheckForVM())
+		}
+	}
+}

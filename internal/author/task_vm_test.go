@@ -87,3 +87,10 @@ func TestVMTaskFlaws(t *testing.T) {
 		}
 	}
 }
+
+func TestAServiceThatAVMCannotReachIsRefused(t *testing.T) {
+	changed := edited("[tasks.locate]\nwasm = \"bin/task.wasm\"", "[tasks.locate]\ncommand = ['true']", `wasm = "bin/task.wasm"`, `command = ["true"]`, "geo.example.com", "db.localhost")
+	if _, err := Build(t.Context(), project(t, changed), Tools{}); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), "only by name") || !strings.Contains(err.Error(), "cordon.toml:") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -44,7 +44,7 @@ func sent(t *testing.T, req func(*world) *http.Request) (head string, notes []st
 	})
 	g := w.open("http://a.test")
 	r := req(w)
-	if r.Header["user-agent"] == nil {
+	if r.Header["user-agent"] == nil { //nolint:staticcheck // the client's own spelling is what is tested
 		r.Header.Set("User-Agent", "")
 	}
 	head, err := fetch(g, r)

@@ -125,7 +125,7 @@ func (b *Batch) do(ctx context.Context, i int, slotEnd time.Time) Outcome {
 		rows, cancel = context.WithDeadline(ctx, slotEnd.Add(-Grace(step.Task)))
 		defer cancel()
 	}
-	err := b.runStep(ctx, rows, i)
+	err := b.runStep(rows, i)
 	if ctx.Err() != nil {
 		err = errCancelled
 	}
@@ -165,7 +165,7 @@ func (b *Batch) firstFailure(i int) error {
 }
 
 // runStep runs the i-th step for each row, until slot ends.
-func (b *Batch) runStep(ctx, slot context.Context, i int) (first error) {
+func (b *Batch) runStep(slot context.Context, i int) (first error) {
 	s := b.Steps[i]
 	var (
 		next    atomic.Int64
@@ -176,7 +176,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int) (first error) {
 	for range s.Jobs {
 		workers.Go(func() {
 			for row := int(next.Add(1) - 1); row < b.rows && slot.Err() == nil; row = int(next.Add(1) - 1) {
-				if err := b.runRow(ctx, slot, i, row, &pace); err != nil {
+				if err := b.runRow(slot, i, row, &pace); err != nil {
 					failure.Do(func() { first = err })
 				}
 				if b.Progress != nil {
@@ -194,7 +194,7 @@ func (b *Batch) runStep(ctx, slot context.Context, i int) (first error) {
 
 // runRow runs one step of one row, unless that was done before an interruption.
 // Like any other error, one from a table fails this step of this row alone.
-func (b *Batch) runRow(ctx, slot context.Context, i, row int, pace *pacer) error {
+func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	n, s := b.Function.Order[i].Node, b.Steps[i]
 	if record, err := s.Results.Get(row); err != nil {
 		return err

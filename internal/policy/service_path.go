@@ -90,7 +90,7 @@ func cutByte(path string) (spelling, rest string) {
 	if _, ok := escapeAt(path, 0); ok {
 		return strings.ToUpper(path[:3]), path[3:]
 	}
-	if strings.Contains(unreserved+reserved+`%\?#`, path[:1]) {
+	if strings.ContainsRune(unreserved+reserved+`%\?#`, rune(path[0])) {
 		return path[:1], path[1:]
 	}
 	return fmt.Sprintf("%%%02X", path[0]), path[1:]

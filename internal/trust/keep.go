@@ -25,7 +25,7 @@ func (s *Store) Resolve(a *flow.Analysis, c Choice) Choice {
 		}
 	}
 	// Revoking a contract and endorsing it again must not remove its screen.
-	from := append(inForce, own)
+	from := append(slices.Clone(inForce), own)
 	if own.Active() {
 		from = []Endorsement{own}
 	} else if inForce == nil {

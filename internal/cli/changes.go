@@ -1,19 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
-	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/worktree"
 )
 
@@ -45,7 +42,7 @@ func changesCommand() *cobra.Command {
 			switch {
 			case stat:
 				err = changes.WriteStat(os.Stdout)
-			case term.IsTerminal(int(os.Stdout.Fd())):
+			case isTerminal(os.Stdout):
 				err = changes.Display(ctx, os.Stdout)
 			default:
 				err = changes.WritePatch(ctx, os.Stdout)
@@ -108,13 +105,7 @@ func listChanges(changes *worktree.Store) error {
 		say("No changes are kept.")
 		return nil
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RUN\tADDED\tMODIFIED\tDELETED\tFOLDER")
-	for _, run := range runs {
-		fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%s\n", run.Run, run.Added, run.Modified, run.Deleted, text.Escape(run.Dir))
-	}
-	if err := table.Flush(); err != nil {
-		return err
-	}
-	return err
+	return cmp.Or(printTable("RUN\tADDED\tMODIFIED\tDELETED\tFOLDER", runs, func(run worktree.Summary) []any {
+		return []any{run.Run, run.Added, run.Modified, run.Deleted, run.Dir}
+	}), err)
 }

@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -35,7 +36,7 @@ func Main(args []string) int {
 	defer stop()
 	// A write to a closed stdout or stderr must fail, not end Cordon in the middle of its work.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	root := newRoot()
+	root := Root()
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -116,7 +117,8 @@ func complain(err error) {
 	say("cordon: %v", err)
 }
 
-func newRoot() *cobra.Command {
+// Root returns the tree of commands, from which manual pages and completions are made too.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "cordon",
 		Short: "Run code you don't trust on data you care about",
@@ -192,6 +194,20 @@ func printJSON(v any) error {
 		return err
 	}
 	return text.WriteJSON(os.Stdout, data)
+}
+
+// printTable writes a row for each item, under tab-separated headings. Every cell is escaped.
+func printTable[T any](headings string, items []T, row func(T) []any) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, headings)
+	for _, item := range items {
+		var cells []string
+		for _, cell := range row(item) {
+			cells = append(cells, text.Escape(fmt.Sprint(cell)))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	}
+	return table.Flush()
 }
 
 // interruptible waits for work that may block on a terminal or a pipe, or for Ctrl-C.

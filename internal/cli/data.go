@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,12 +80,9 @@ func dataListCommand() *cobra.Command {
 				say("There are no data disks to use.")
 				return damage
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tSIZE\tPACKED\tDIGEST")
-			for _, r := range all {
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", text.Escape(r.Name), text.Size(r.Size), r.Packed.Local().Format(time.DateOnly), r.Digest)
-			}
-			return errors.Join(table.Flush(), damage)
+			return errors.Join(printTable("NAME\tSIZE\tPACKED\tDIGEST", all, func(r disk.Record) []any {
+				return []any{r.Name, text.Size(r.Size), r.Packed.Local().Format(time.DateOnly), r.Digest}
+			}), damage)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

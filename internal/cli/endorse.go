@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +17,6 @@ import (
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
-	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/trust"
 )
 
@@ -118,18 +116,15 @@ func listCommand() *cobra.Command {
 				say("Nothing is endorsed.")
 				return damage
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tENDORSED\tBY\tTERMS\tIDENTITY")
-			for _, e := range all {
+			return errors.Join(printTable("NAME\tENDORSED\tBY\tTERMS\tIDENTITY", all, func(e trust.Endorsement) []any {
 				by := "you"
 				if e.Pinned {
 					by = "you, pinned"
 				} else if e.Under != "" {
 					by = "pin " + e.Under.Short()
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", text.Escape(e.Name), e.Endorsed.Local().Format(time.DateOnly), by, text.Escape(e.Terms.String()), e.Identity)
-			}
-			return errors.Join(table.Flush(), damage)
+				return []any{e.Name, e.Endorsed.Local().Format(time.DateOnly), by, e.Terms.String(), e.Identity}
+			}), damage)
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -127,12 +126,9 @@ func imageListCommand() *cobra.Command {
 				say("No images. Add one with cordon image pull or cordon image import.")
 				return nil
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "DIGEST\tSIZE\tNAMES")
-			for _, image := range images {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", image.Digest.Short(), text.Size(image.Size), text.Escape(cmp.Or(strings.Join(image.Names, ", "), "-")))
-			}
-			return table.Flush()
+			return printTable("DIGEST\tSIZE\tNAMES", images, func(i image.Image) []any {
+				return []any{i.Digest.Short(), text.Size(i.Size), cmp.Or(strings.Join(i.Names, ", "), "-")}
+			})
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with full digests")

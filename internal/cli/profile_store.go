@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -45,11 +44,10 @@ func saveProfile(h *host.Host, name string, p profile) error {
 		return err
 	}
 	p.Version = profileVersion
-	data, err := json.MarshalIndent(p, "", "  ")
-	if err = errors.Join(err, store.MkdirAll(filepath.Dir(path))); err != nil {
+	if err := store.MkdirAll(filepath.Dir(path)); err != nil {
 		return err
 	}
-	return store.WriteFile(path, 0o600, append(data, '\n'))
+	return store.WriteJSON(path, 0o600, p)
 }
 
 // loadProfile reads a saved profile.

@@ -1,13 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -139,28 +139,19 @@ func showReleased(files []release.File) error {
 	if len(files) == 0 {
 		return nil
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "RELEASED AS\tSIZE\tORIGIN")
-	for _, f := range files {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", text.Escape(f.Released), text.Size(f.Size), text.Escape(fmt.Sprintf("%.200s", f.Origin)))
-	}
-	return table.Flush()
+	return printTable("RELEASED AS\tSIZE\tORIGIN", files, func(f release.File) []any {
+		return []any{f.Released, text.Size(f.Size), fmt.Sprintf("%.200s", f.Origin)}
+	})
 }
 
 func showHeld(held []release.File, byHand []release.ByHand) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSIZE\tORIGIN\tHELD BECAUSE")
-	for _, f := range held {
-		why := f.Held
-		if why == "" {
-			why = "the run was interrupted"
-		}
+	return printTable("NAME\tSIZE\tORIGIN\tHELD BECAUSE", held, func(f release.File) []any {
+		why := cmp.Or(f.Held, "the run was interrupted")
 		if slices.ContainsFunc(byHand, func(b release.ByHand) bool { return b.Name == f.Name }) {
 			why += " (released by hand)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", f.Name, text.Size(f.Size), text.Escape(fmt.Sprintf("%.100s", f.Origin)), text.Escape(why))
-	}
-	return table.Flush()
+		return []any{f.Name, text.Size(f.Size), fmt.Sprintf("%.100s", f.Origin), why}
+	})
 }
 
 func openCommand() *cobra.Command {

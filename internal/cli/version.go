@@ -16,9 +16,6 @@ import (
 // version is set by the linker: see tools/package.mk.
 var version = "0.0.0+unknown"
 
-// Root returns the tree of commands, for making manual pages and completions.
-func Root() *cobra.Command { return newRoot() }
-
 func versionCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 )
 
@@ -30,6 +31,16 @@ func Read(r io.Reader) (Digest, error) {
 		return "", err
 	}
 	return FromSum(h.Sum(nil)), nil
+}
+
+// File returns the digest of the file at path.
+func File(path string) (Digest, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return Read(f)
 }
 
 // Parse accepts the one spelling of a digest.

@@ -4,9 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"testing"
-
-	"example.com/cordon/internal/sandbox/vm/machine"
-	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
 const (
@@ -46,11 +43,4 @@ func FuzzFindAccount(f *testing.F) {
 			t.Fatalf("got %+v", a)
 		}
 	})
-}
-
-func TestDiskNamesAreTheHosts(t *testing.T) {
-	ours := []string{wire.JobDisk, wire.RootDisk, wire.InDisk, wire.ScratchDisk, wire.OutDisk, wire.DataDisk}
-	if theirs := []string{machine.Job, machine.Root, machine.In, machine.Scratch, machine.Out, machine.Data}; !slices.Equal(ours, theirs) {
-		t.Errorf("the agent looks for %q, and the host attaches %q", ours, theirs)
-	}
 }

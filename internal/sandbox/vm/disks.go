@@ -71,7 +71,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		name := strings.TrimPrefix(strings.TrimPrefix(m.At, "/"), "in/")
 		order.Data = append(order.Data, name)
 		sources = append(sources, disk.Source{At: "in/" + name, Mountpoint: true})
-		data = append(data, machine.Disk{Name: machine.Data + strconv.Itoa(i), File: m.File})
+		data = append(data, machine.Disk{Name: wire.DataDisk + strconv.Itoa(i), File: m.File})
 	}
 	if _, err := order.Encode(); err != nil { // before the slow work
 		return fault.Invalid("%w", err)
@@ -81,7 +81,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		return err
 	}
 	var files [4]*os.File
-	for i, name := range []string{machine.Job, machine.In, machine.Scratch, machine.Out} {
+	for i, name := range []string{wire.JobDisk, wire.InDisk, wire.ScratchDisk, wire.OutDisk} {
 		f, err := os.OpenFile(filepath.Join(d.dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
@@ -111,10 +111,10 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		return err
 	}
 	described := append([]machine.Disk{
-		{Name: machine.Root, File: job.Root},
-		{Name: machine.In, File: in},
-		{Name: machine.Scratch, File: scratch, Writable: true},
-		{Name: machine.Out, File: machine.File{File: d.out}, Writable: true},
+		{Name: wire.RootDisk, File: job.Root},
+		{Name: wire.InDisk, File: in},
+		{Name: wire.ScratchDisk, File: scratch, Writable: true},
+		{Name: wire.OutDisk, File: machine.File{File: d.out}, Writable: true},
 	}, data...)
 	if order.Marks, err = markDisks(described); err != nil {
 		return err
@@ -122,7 +122,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if jobDisk.Digest, err = writeJob(jobDisk.File, order); err != nil {
 		return fmt.Errorf("writing the job disk: %w", err)
 	}
-	d.all = append([]machine.Disk{{Name: machine.Job, File: jobDisk}}, described...)
+	d.all = append([]machine.Disk{{Name: wire.JobDisk, File: jobDisk}}, described...)
 	return nil
 }
 

@@ -83,6 +83,5 @@ func (t tree) admit(header *tar.Header) (name string, e files.Entry, err error) 
 
 // plain reports whether name is relative, clean, and within the limits of a path.
 func plain(name string) bool {
-	return len(name) <= frame.MaxPath && strings.Count(name, "/") < frame.MaxDepth &&
-		!slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !frame.IsName(part) })
+	return frame.Fits(name) && !slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !frame.IsName(part) })
 }

@@ -2,7 +2,6 @@ package disk
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -108,10 +107,6 @@ func commit(dir, packed string, r Record) (replaced bool, err error) {
 		return false, err
 	}
 	defer lock.Close()
-	data, err := json.MarshalIndent(r, "", "  ")
-	if err != nil {
-		return false, err
-	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return false, err
 	}
@@ -119,7 +114,7 @@ func commit(dir, packed string, r Record) (replaced bool, err error) {
 	if err := store.Rename(packed, filepath.Join(dir, r.file())); err != nil {
 		return false, err
 	}
-	if err := store.WriteFile(filepath.Join(dir, recordFile), 0o600, append(data, '\n')); err != nil {
+	if err := store.WriteJSON(filepath.Join(dir, recordFile), 0o600, r); err != nil {
 		return false, err
 	}
 	for _, old := range before {

@@ -68,9 +68,8 @@ func (l layout) write(f *os.File, size int64) error {
 		return err
 	}
 	head, free := make([]byte, l.headBlocks*blockSize), 0
-	crc := newCRC16()
 	for g := range l.groups {
-		free += l.describe(head[blockSize+g*descriptorSize:], g, crc)
+		free += l.describe(head[blockSize+g*descriptorSize:], g)
 	}
 	l.superblock(head[1024:], free)
 
@@ -99,7 +98,7 @@ func (l layout) write(f *os.File, size int64) error {
 }
 
 // describe fills in a group's descriptor, and returns its count of free blocks.
-func (l layout) describe(d []byte, g int, crc *crc16) int {
+func (l layout) describe(d []byte, g int) int {
 	const inodesUninitialised, blocksUninitialised, tableZeroed = 1, 2, 4
 	bitmap, blocks, used := l.group(g)
 	inodes, folders, flags := l.groupInodes, 0, tableZeroed|inodesUninitialised|blocksUninitialised
@@ -112,9 +111,8 @@ func (l layout) describe(d []byte, g int, crc *crc16) int {
 	put32(d, 0x00, bitmap, bitmap+1, bitmap+2)          // bg_block_bitmap, bg_inode_bitmap, bg_inode_table
 	put16(d, 0x0c, blocks-used, inodes, folders, flags) // bg_free_blocks_count, bg_free_inodes_count, bg_used_dirs_count, bg_flags
 	put16(d, 0x1c, inodes)                              // bg_itable_unused
-	var number [4]byte
-	put32(number[:], 0, g)
-	put16(d, 0x1e, int(crc.add(crc.add(crc.seed, number[:]), d[:0x1e]))) // bg_checksum
+	summed := append(le.AppendUint32([]byte(scratchUUID), uint32(g)), d[:0x1e]...)
+	put16(d, 0x1e, int(crc16(summed))) // bg_checksum
 	return blocks - used
 }
 
@@ -190,28 +188,14 @@ func put32(b []byte, at int, values ...int) {
 	}
 }
 
-// crc16 is the checksum of a group's descriptor, which starts from that of the UUID.
-type crc16 struct {
-	table [256]uint16
-	seed  uint16
-}
-
-func newCRC16() *crc16 {
-	c := new(crc16)
-	for i := range c.table {
-		sum := uint16(i)
+// crc16 is the checksum of a group: of the UUID, the group's number and its descriptor.
+func crc16(data []byte) uint16 {
+	sum := uint16(0xffff)
+	for _, b := range data {
+		sum ^= uint16(b)
 		for range 8 {
 			sum = sum>>1 ^ 0xa001*(sum&1)
 		}
-		c.table[i] = sum
-	}
-	c.seed = c.add(0xffff, []byte(scratchUUID))
-	return c
-}
-
-func (c *crc16) add(sum uint16, data []byte) uint16 {
-	for _, b := range data {
-		sum = sum>>8 ^ c.table[byte(sum)^b]
 	}
 	return sum
 }

@@ -21,6 +21,7 @@ import (
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/vhdx"
 	"example.com/cordon/internal/sandbox/vm/vmtest"
+	"example.com/cordon/internal/sandbox/vm/wire"
 	"example.com/cordon/internal/seal"
 )
 
@@ -79,7 +80,7 @@ func (r *rig) Create(ctx context.Context, _ string, disks []machine.Disk) (machi
 		"-rtc", "base=localtime", "-device", "virtio-scsi-pci")
 	r.qemu.Env = append(os.Environ(), "TZ=NPT-5:45")
 	for lun, d := range append([]machine.Disk{boot}, disks...) {
-		if d.Name == machine.Out {
+		if d.Name == wire.OutDisk {
 			r.out = d
 		}
 		if other, moved := r.luns[lun]; moved {
@@ -148,7 +149,7 @@ func (r *rig) Destroy() error {
 	if err := r.Wait(context.Background()); err != nil {
 		return err
 	}
-	content, err := os.Open(r.path(machine.Out))
+	content, err := os.Open(r.path(wire.OutDisk))
 	if err != nil {
 		return err
 	}

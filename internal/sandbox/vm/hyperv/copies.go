@@ -15,6 +15,7 @@ import (
 	"example.com/cordon/internal/sandbox/vm/efi"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/vhdx"
+	"example.com/cordon/internal/sandbox/vm/wire"
 	"example.com/cordon/internal/seal"
 )
 
@@ -115,7 +116,7 @@ func (d diskCopy) hash(content *vhdx.Disk) (digest.Digest, error) {
 // disks are not read again, whatever the guest did to them.
 func (c copies) readBack(ctx context.Context) error {
 	for _, disk := range c {
-		if disk.Name != machine.Out {
+		if disk.Name != wire.OutDisk {
 			continue
 		}
 		if err := disk.read(ctx, func(content *vhdx.Disk) error { return content.CopyTo(ctx, disk.raw) }); err != nil {

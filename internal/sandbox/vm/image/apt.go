@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"example.com/cordon/internal/distro"
@@ -36,12 +37,10 @@ func hasApt(family distro.Family) bool {
 // fromHost reports whether the kernel, Busybox and Poppler are the host's own, and not fetched.
 func fromHost() bool { return runtime.GOOS == "linux" && !hasApt(distro.Host().Family) }
 
-// fetch downloads the package that choose names, and hands it to use.
-func (s *Store) fetch(ctx context.Context, what string, choose func(context.Context, apt) (string, error), use func(*os.File) error) error {
-	return s.fetchAll(ctx, what, func(ctx context.Context, a apt) ([]string, error) {
-		name, err := choose(ctx, a)
-		return []string{name}, err
-	}, func(debs []string) error {
+// fetch downloads one package, and hands it to use.
+func (s *Store) fetch(ctx context.Context, what, name string, use func(*os.File) error) error {
+	choose := func(context.Context, apt) ([]string, error) { return []string{name}, nil }
+	return s.fetchAll(ctx, what, choose, func(debs []string) error {
 		deb, err := os.Open(debs[0])
 		if err != nil {
 			return err
@@ -129,7 +128,7 @@ func (a *apt) update(ctx context.Context) error {
 
 func (a apt) run(ctx context.Context, tool string, args ...string) (string, error) {
 	var stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, tool, append(a.options[:len(a.options):len(a.options)], args...)...)
+	cmd := exec.CommandContext(ctx, tool, slices.Concat(a.options, args)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = a.dir, append(os.Environ(), "LC_ALL=C"), &stderr
 	out, err := cmd.Output()
 	if err != nil {

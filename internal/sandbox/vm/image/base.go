@@ -35,7 +35,7 @@ func (s *Store) busybox(ctx context.Context) (code, applets []byte, err error) {
 		}
 		return code, applets, err
 	}
-	err = s.fetch(ctx, "the base image", named("busybox-static"), func(deb *os.File) error {
+	err = s.fetch(ctx, "the base image", "busybox-static", func(deb *os.File) error {
 		program := filepath.Join(filepath.Dir(deb.Name()), "busybox")
 		err := walkDeb(deb, func(name string, content io.Reader) error {
 			if !strings.HasSuffix(name, "/bin/busybox") {

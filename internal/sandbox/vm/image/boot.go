@@ -203,10 +203,6 @@ func (s *Store) fetchKernel(ctx context.Context, w io.Writer, drivers []string) 
 	return cbor.NewEncoder(w).Encode(k)
 }
 
-func named(name string) func(context.Context, apt) (string, error) {
-	return func(context.Context, apt) (string, error) { return name, nil }
-}
-
 // gather returns a visitor that keeps a package's kernel and modules.
 func (k *linux) gather(modules moduleSet) func(string, io.Reader) error {
 	return func(name string, content io.Reader) (err error) {

@@ -82,7 +82,7 @@ func (s *Store) fetchFirmwareKernel(ctx context.Context) (*store.Entry, error) {
 func (s *Store) fetchLoader(ctx context.Context) (*store.Entry, error) {
 	const program = "systemd-bootx64.efi"
 	return s.config.Cache.Until(ctx).Get("loader", key("distribution", arch), func(w io.Writer) error {
-		return s.fetch(ctx, "the boot loader", named("systemd-boot-efi"), func(deb *os.File) error {
+		return s.fetch(ctx, "the boot loader", "systemd-boot-efi", func(deb *os.File) error {
 			var code []byte
 			err := walkDeb(deb, func(name string, content io.Reader) (err error) {
 				if path.Base(name) == program {

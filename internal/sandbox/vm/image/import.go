@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -106,9 +107,7 @@ func (s *Store) add(ctx context.Context, path, name string, r io.Reader, unpack 
 	if err == nil {
 		return d, nil
 	}
-	if path == "" {
-		path = "the image"
-	}
+	path = cmp.Or(path, "the image")
 	if _, isHost := errors.AsType[*fs.PathError](err); isHost || ctx.Err() != nil {
 		return "", fmt.Errorf("cannot import %s: %w", path, err)
 	}

@@ -102,12 +102,7 @@ func (c *catalog) imported(path string) digest.Digest {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || len(c.Images) == 0 {
 		return ""
 	}
-	f, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	file, err := digest.Read(f)
+	file, err := digest.File(path)
 	for d, e := range c.Images {
 		if err == nil && slices.Contains(e.Files, file) {
 			return d

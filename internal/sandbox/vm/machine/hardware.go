@@ -6,6 +6,7 @@ import (
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/sandbox/vm/wire"
 	"example.com/cordon/internal/text"
 )
 
@@ -39,9 +40,9 @@ func (hw Hardware) Check() error {
 
 // Slots returns the disks that a machine must be given, without their files.
 func (hw Hardware) Slots() []Disk {
-	disks := []Disk{{Name: Job}, {Name: Root}, {Name: In}, {Name: Scratch, Writable: true}, {Name: Out, Writable: true}}
+	disks := []Disk{{Name: wire.JobDisk}, {Name: wire.RootDisk}, {Name: wire.InDisk}, {Name: wire.ScratchDisk, Writable: true}, {Name: wire.OutDisk, Writable: true}}
 	for i := range hw.DataDisks {
-		disks = append(disks, Disk{Name: fmt.Sprint(Data, i)})
+		disks = append(disks, Disk{Name: fmt.Sprint(wire.DataDisk, i)})
 	}
 	return disks
 }

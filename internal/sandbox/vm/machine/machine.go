@@ -17,17 +17,6 @@ import (
 	"example.com/cordon/internal/seal"
 )
 
-// The names of a machine's disks, by which its guest finds them. Named data
-// disks follow, as Data+"0", Data+"1", ...
-const (
-	Job     = "job"     // read-only: what to run. The agent waits until it is there.
-	Root    = "root"    // read-only: the image, as ext4
-	In      = "in"      // read-only: /in and /task, as ext4
-	Scratch = "scratch" // writable: the overlay, as ext4
-	Out     = "out"     // writable: the output, in frames
-	Data    = "data"    // read-only, as ext4
-)
-
 // A File is an open file on the host. Unless it is a writable disk, it has a
 // digest, which was taken or verified on this very descriptor.
 type File struct {
@@ -37,7 +26,7 @@ type File struct {
 
 // A Disk is a raw disk.
 type Disk struct {
-	Name string
+	Name string // one of package wire's
 	File
 	Writable bool
 }
@@ -91,8 +80,8 @@ type Backend interface {
 
 // A Plan makes any number of machines, which share nothing.
 type Plan interface {
-	// Create makes a stopped machine with these disks: Job, Root, In, Scratch,
-	// Out, then the data disks. dir is private scratch space for it. The caller
+	// Create makes a stopped machine with these disks: job, root, in, scratch,
+	// out, then the data disks. dir is private scratch space for it. The caller
 	// keeps the files, and closes them after Destroy.
 	Create(ctx context.Context, dir string, disks []Disk) (Machine, error)
 	Close() error
@@ -125,7 +114,7 @@ var ErrNotCertified = fault.Seal.Errorf("%w", fault.Refused("a VM starts only on
 // A Copier is a Machine that runs on copies of its disks. Any other writes to
 // the very files given to Create.
 type Copier interface {
-	// CopyOut turns the machine off, and copies what it wrote on Out to the file
+	// CopyOut turns the machine off, and copies what it wrote on its output disk to the file
 	// given to Create. It comes before Destroy, and at most once.
 	CopyOut(ctx context.Context) error
 }

@@ -14,6 +14,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/sandbox/vm/machine"
+	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
 // blankSize is the size of each blank disk. A restored guest keeps that size, so no real disk may be larger.
@@ -103,7 +104,7 @@ func (m *vm) awaitAgent(ctx context.Context) error {
 		}
 		var job, others int64
 		for _, d := range disks {
-			if d.Qdev == machine.Job {
+			if d.Qdev == wire.JobDisk {
 				job = d.Stats.Reads
 			} else {
 				others += d.Stats.Reads

@@ -52,7 +52,7 @@ func findQEMU(config Config) (h hypervisor, err error) {
 		return h, err
 	}
 	// The seal compares the identity, taken first, with what is running.
-	if h.digest, err = hashFile(h.path); err == nil && h.digest != config.Pin {
+	if h.digest, err = digest.File(h.path); err == nil && h.digest != config.Pin {
 		err = fault.Refused("%s is %s, not the pinned %s: install that build, or change the pin", h.path, h.digest, config.Pin)
 	}
 	return h, err

@@ -159,7 +159,7 @@ func TestFailedBootShowsTheConsole(t *testing.T) {
 	t.Parallel()
 	p := drafted(t)
 	p.hardware.Boot.Initramfs = blankFile(t, filepath.Join(t.TempDir(), "initramfs"))
-	p.hardware.Boot.Initramfs.Digest = must(hashFile(p.hardware.Boot.Initramfs.Name()))(t)
+	p.hardware.Boot.Initramfs.Digest = must(digest.File(p.hardware.Boot.Initramfs.Name()))(t)
 	_, err := p.bootBlank(bounded(t), generous)
 	mentions(t, err, "the guest ended", "its console ends with:\n    [")
 

@@ -26,8 +26,8 @@ func inspect(pid int, cold bool) (found seal.QEMUEvidence, err error) {
 	found.Descriptors, errs[5] = dir.Descriptors()
 	found.Mounts, errs[6] = dir.Mounts()
 	if cold {
-		found.Kernel, errs[7] = hashFile(dir.Path("root" + kernelPath))
-		found.Agent, errs[8] = hashFile(dir.Path("root" + agentPath))
+		found.Kernel, errs[7] = digest.File(dir.Path("root" + kernelPath))
+		found.Agent, errs[8] = digest.File(dir.Path("root" + agentPath))
 	}
 	return found, errors.Join(errs[:]...)
 }
@@ -40,13 +40,4 @@ func exeIdentity(path string) (string, error) {
 		return "", err
 	}
 	return fmt.Sprint(id, info.Size(), info.Sys().(*syscall.Stat_t).Ctim), nil
-}
-
-func hashFile(path string) (digest.Digest, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	return digest.Read(f)
 }

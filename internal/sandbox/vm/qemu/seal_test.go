@@ -240,6 +240,6 @@ func TestSealPasses(t *testing.T) {
 	_, err := New(Config{}).draft(hw)
 	mentions(t, err, "up to 17 data disks, not 18")
 	hw.DataDisks--
-	p = must(New(Config{Pin: must(hashFile(p.qemu.path))(t)}).draft(hw))(t)
+	p = must(New(Config{Pin: must(digest.File(p.qemu.path))(t)}).draft(hw))(t)
 	must(created(t, p, blankDisks(t, p)).Measure(bounded(t)))(t)
 }

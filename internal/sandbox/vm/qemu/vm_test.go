@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
@@ -144,7 +145,7 @@ func TestDamagedTemplate(t *testing.T) {
 	check(t, os.WriteFile(path, []byte("No saved state"), 0o600))
 	p = replan()
 	lines := must(created(t, p, blankDisks(t, p)).Measure(bounded(t)))(t).Lines()
-	want := seal.Line{Claim: "template", Basis: seal.Measured, Detail: string(must(hashFile(path))(t)) + ", hashed on the descriptor that it was loaded from"}
+	want := seal.Line{Claim: "template", Basis: seal.Measured, Detail: string(must(digest.File(path))(t)) + ", hashed on the descriptor that it was loaded from"}
 	if !slices.Contains(lines, want) {
 		t.Errorf("the certificate lacks %v: %v", want, lines)
 	}
@@ -194,7 +195,7 @@ func TestKilledHost(t *testing.T) {
 // hostChild gets a machine to this stage, and returns its process ID.
 func hostChild(t *testing.T, stage string) int {
 	open := func(name string) machine.File {
-		return machine.File{File: must(os.Open(name))(t), Digest: must(hashFile(name))(t)}
+		return machine.File{File: must(os.Open(name))(t), Digest: must(digest.File(name))(t)}
 	}
 	p := must(New(Config{}).draft(smallest(machine.Boot{Kernel: open("kernel"), Initramfs: open("agent")})))(t)
 	if stage == "running" {

@@ -185,13 +185,13 @@ func bit(b bool) byte {
 	return 0
 }
 
-// The names of the disks, as package machine has them. The agent does not
-// import that, to stay small.
+// The names of a machine's disks, by which its guest finds them. Named data
+// disks follow, as DataDisk+"0", DataDisk+"1", ...
 const (
-	JobDisk     = "job"
-	RootDisk    = "root"
-	InDisk      = "in"
-	ScratchDisk = "scratch"
-	OutDisk     = "out"
-	DataDisk    = "data"
+	JobDisk     = "job"     // read-only: what to run. The agent waits until it is there.
+	RootDisk    = "root"    // read-only: the image, as ext4
+	InDisk      = "in"      // read-only: /in and /task, as ext4
+	ScratchDisk = "scratch" // writable: the overlay, as ext4
+	OutDisk     = "out"     // writable: the output, in frames
+	DataDisk    = "data"    // read-only, as ext4
 )

@@ -109,15 +109,18 @@ func (m *manifest) set(n *node) []string {
 	if !m.is(n, unstable.Array, `a list, such as ["a", "b"]`) {
 		return nil
 	}
-	var set []string
-	for _, item := range n.items {
+	return slices.Compact(slices.Sorted(slices.Values(m.texts(n))))
+}
+
+// texts returns the items of a list, which must be strings.
+func (m *manifest) texts(list *node) (texts []string) {
+	for _, item := range list.items {
 		if item.kind != unstable.String {
-			m.fail(item, "%q must hold only strings, not %s", n.name, describe(item))
+			m.fail(item, "%q must hold only strings, not %s", list.name, describe(item))
 		}
-		set = append(set, item.text)
+		texts = append(texts, item.text)
 	}
-	slices.Sort(set)
-	return slices.Compact(set)
+	return texts
 }
 
 // path returns the file that n names. Either slash separates folders, on every system.

@@ -63,14 +63,7 @@ func (b *builder) command(task *node) []string {
 	if !b.is(n, unstable.Array, "a list of words, such as "+example) {
 		return nil
 	}
-	var words []string
-	for _, item := range n.items {
-		if item.kind != unstable.String {
-			b.fail(item, "%q must hold only strings, not %s", n.name, describe(item))
-		}
-		words = append(words, item.text)
-	}
-	return words
+	return b.texts(n)
 }
 
 // files adds the folder that n names to the blobs, as a tar that depends only

@@ -40,8 +40,6 @@ func (c *Cache) drop(kind string, source digest.Digest) (size int64, err error) 
 	if err != nil {
 		return 0, err
 	}
-	if info, err := os.Stat(c.path(kind, source)); err == nil {
-		size = info.Size()
-	}
+	size = c.Size(kind, source)
 	return size, errors.Join(c.Remove(kind, source), lock.Remove())
 }

@@ -26,7 +26,7 @@ func (s *Store) Save(ctx context.Context, runID string, c *Stage, changed string
 	if err != nil {
 		return Summary{}, fmt.Errorf("cannot keep the changes to %s: %w", c.source, err)
 	}
-	return m.summary(), nil
+	return m.Summary(), nil
 }
 
 func (s *Store) save(ctx context.Context, runID string, c *Stage, changed string, deleted []string, notice func(string, ...any)) (*manifest, error) {

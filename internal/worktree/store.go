@@ -48,7 +48,8 @@ type manifest struct {
 	Changes []change `json:"changes"` // sorted by path
 }
 
-func (m *manifest) summary() Summary {
+// Summary counts the changes.
+func (m *manifest) Summary() Summary {
 	s := Summary{Run: m.Run, Dir: string(m.Dir)}
 	for _, ch := range m.Changes {
 		switch {
@@ -200,9 +201,6 @@ func (c *Changes) readManifest() error {
 	c.manifest, err = parseManifest(f)
 	return err
 }
-
-// Summary counts the changes.
-func (c *Changes) Summary() Summary { return c.summary() }
 
 // Close releases the changes, which stay in the store.
 func (c *Changes) Close() {

@@ -55,7 +55,7 @@ type Step struct {
 	Resident bool             // its executors start before the call's first step, and wait between calls
 	Hardware machine.Hardware // of a VM
 	Needs    Resources        // while it runs, for one call or row
-	// Unhurried is set if no service can time the step. It then waits for its own
+	// Unhurried is set if the step follows every service, and none can time it. It then waits for its own
 	// processors, which the call need not hold while it waits for services.
 	Unhurried bool
 	Rules     []egress.Rule
@@ -74,6 +74,9 @@ const (
 
 // New plans calls of an endorsed contract's function, on a machine of this size.
 func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Plan, error) {
+	if endorsed == nil || endorsed.Analysis() == nil {
+		return Plan{}, fault.Refused("the contract is not endorsed")
+	}
 	f, err := endorsed.Analysis().Function(function)
 	if err != nil {
 		return Plan{}, fault.Invalid("%w", err)

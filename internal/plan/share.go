@@ -58,10 +58,10 @@ func (r Resources) fits(one Resources) int {
 // resident ones all have their executors from the start.
 func (p *decided) share() {
 	var resident Resources
-	unhurried := true
+	unhurried := len(p.Function.Exposures) > 0
 	for i, s := range slices.Backward(p.Steps) {
 		need := s.Needs
-		if unhurried = unhurried && i > 0 && len(s.Services) == 0 && !p.Timing.Pads(s.Step); unhurried {
+		if unhurried = unhurried && len(s.Services) == 0 && !p.Timing.Pads(s.Step); unhurried {
 			p.Steps[i].Unhurried, need.Processors = true, 0
 		}
 		if s.Resident && s.Task.Kind != contract.VM {

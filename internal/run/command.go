@@ -80,6 +80,9 @@ func (x *execution) create(name string) (*os.File, error) {
 
 // prepareStreams makes files of stdout and stderr, which go through the gate like any other.
 func (c *Command) prepareStreams(_ context.Context, x *execution) error {
+	if c.Terminal != nil || c.Work != "" || c.SaveImage != "" {
+		return fault.Invalid("behind %s, a command has no terminal, work folder or saved image", x.plan.Output)
+	}
 	if c.Stdin != nil && !isEmpty(c.Stdin) {
 		x.say.Notice("warning: stdin is not read, since this VM has no live channel; give input with --in")
 	}

@@ -95,7 +95,7 @@ func (x *execution) seal(ctx context.Context) error {
 }
 
 func (x *execution) checkDeadline(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok {
+	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil {
 		return engine.CheckDeadline(x.plan.Function, time.Until(deadline))
 	}
 	return ctx.Err()
@@ -113,7 +113,7 @@ func (x *execution) turnAway(ctx context.Context, err error) error {
 }
 
 func (x *execution) waiting(step string, wait time.Duration) {
-	x.say.Send(event.Event{Kind: event.Wait, Step: step, Wait: wait})
+	x.events.Send(event.Event{Kind: event.Wait, Step: step, Wait: wait})
 }
 
 func (x *execution) out() files.Out { return files.Out{Dir: x.plan.Out, Filter: x.space.Filter} }

@@ -28,22 +28,25 @@ func (g *gate) note(e event.Event) {
 	fmt.Fprintln(&g.notes, strings.TrimPrefix(e.String(), "cordon: "))
 }
 
-// openGate readies the gate's programs, claims the output folder and debits the ledger.
-func (x *execution) openGate(ctx context.Context) (err error) {
+// prepareGate readies the gate's programs and their machines.
+func (x *execution) prepareGate(ctx context.Context) (err error) {
 	g, output, opts := x.gate, x.plan.Output, x.plan.Gate
-	if g == nil {
-		return nil
-	}
 	if output.Quarantines() {
 		g.converter, err = g.prepare(ctx, "", "", "quarantine")
 	}
 	if err == nil && output.Screens() {
 		g.screener, err = g.prepare(ctx, opts.Screener, opts.ScreenerImage, "screen")
 	}
-	if err == nil {
-		g.held, err = output.Claim(x.plan.Out, x.id, opts.Caps, time.Now())
+	return err
+}
+
+// openGate claims the output folder and debits the ledger.
+func (x *execution) openGate(context.Context) (err error) {
+	g, output, opts := x.gate, x.plan.Output, x.plan.Gate
+	if g == nil {
+		return nil
 	}
-	if err != nil {
+	if g.held, err = output.Claim(x.plan.Out, x.id, opts.Caps, time.Now()); err != nil {
 		return err
 	}
 	x.onClose(g.held.Abandon) // which leaves a folder that has anything in it

@@ -30,6 +30,7 @@ func (g *gate) confirm(ctx context.Context) bool {
 			g.say.Notice("the rest are in %s", g.held.AuditPath())
 		}
 	}
+	g.lease.release() // no VM is left to run, and a person may take long
 	g.flush()
 	if g.Confirm != nil && g.Confirm(ctx, "This output comes from code that is presumed hostile. Release what passed the gate?") {
 		return true

@@ -74,10 +74,8 @@ func (g *gate) prepare(ctx context.Context, own, onImage, verb string) (p progra
 		return p, fault.Invalid("%s must be a Linux program, or a script that starts with #! and has Unix line ends", source)
 	}
 	var task contract.Task
-	if onImage != "" {
-		if task.Image, err = g.space.Images.Resolve(ctx, onImage); err != nil {
-			return p, err
-		}
+	if task.Image, err = g.space.Images.Resolve(ctx, onImage); err != nil {
+		return p, err
 	}
 	if p.root, err = g.space.Root(ctx, task.ImageDigest()); err != nil {
 		return p, err

@@ -48,6 +48,12 @@ type Config struct {
 
 // New makes the checks of the machine that a plan leaves. blob returns the bundle's blobs.
 func New(cfg Config, blob func(digest.Digest) []byte) (*Runner, error) {
+	if cfg.Plan == (plan.Plan{}) {
+		return nil, fault.Refused("there is no plan to run")
+	}
+	if cfg.Host.Platform != nil {
+		_ = cfg.Host.Platform.Sweep(cfg.Host) // what is left stays for prune to report
+	}
 	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget()}
 	r.say, r.flush = cfg.Host.Events.Spool()
 	for _, s := range p.Steps {
@@ -100,9 +106,11 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 	for _, stage := range []func(context.Context) error{
 		x.endorsed,
 		func(ctx context.Context) error { return work.read(ctx, x) }, // the part of the plan that needs the input
+		x.checkDeadline,
 		x.admit,
 		x.seal,
-		x.endorsed, // again, since the stages above can take long
+		x.prepareGate,
+		x.endorsed, // both again, since the stages above can take long
 		x.checkDeadline,
 		x.openGate, // last, since it spends one of the day's releases
 	} {
@@ -122,6 +130,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 	}
 
 	if pass := x.plan.Output.Pass(); pass != nil {
+		x.lease.release() // the output's reader may be slow, or make calls of its own
 		err = work.deliver(ctx, x, pass, err)
 	} else {
 		err = work.hold(ctx, x, err)

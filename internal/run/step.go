@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/cordon/internal/egress"
+	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/plan"
@@ -49,7 +51,14 @@ type StepError struct {
 }
 
 func (e StepError) Error() string { return fmt.Sprintf("step %q: %v", e.Step, e.Err) }
-func (e StepError) Unwrap() error { return e.Err }
+
+// Unwrap makes a refusal of a step that cannot run here as its author wrote it.
+func (e StepError) Unwrap() error {
+	if fault.CauseOf(e.Err) == fault.Seal || errors.Is(e.Err, fault.ErrInvalid) {
+		return fault.Refused("%s", e.Err.Error())
+	}
+	return e.Err
+}
 
 // prepare does all that comes before the call's first step.
 func (s *step) prepare(ctx context.Context) (err error) {
@@ -59,13 +68,10 @@ func (s *step) prepare(ctx context.Context) (err error) {
 	if err == nil && s.Resident {
 		err = s.first.reserve(ctx)
 	}
-	switch {
-	case err == nil:
-		return nil
-	case fault.CauseOf(err) == fault.Seal || errors.Is(err, fault.ErrInvalid):
-		err = fault.Refused("%s", err.Error())
+	if err != nil {
+		return StepError{s.Name, err}
 	}
-	return StepError{s.Name, err}
+	return nil
 }
 
 // deny tells the caller of each denial once. A build may ask one host for a
@@ -105,6 +111,7 @@ type use struct {
 	reserved sandbox.Reserved
 	session  *egress.Session
 	written  atomic.Int64
+	cutOff   time.Time // if set, when its task is stopped, whatever is left of its limit
 }
 
 func (u *use) reserve(ctx context.Context) (err error) {
@@ -117,6 +124,11 @@ func (u *use) reserve(ctx context.Context) (err error) {
 }
 
 func (u *use) Ready(ctx context.Context) error {
+	// A slow start and then the whole limit would overrun the slot, if the task so chose.
+	// A batch ends its rows in time by itself.
+	if u == &u.first && u.x.plan.Timing.Pads(u.Step.Step) {
+		u.cutOff = time.Now().Add(u.Task.Limits.Timeout + engine.Grace(u.Task)/2)
+	}
 	if u.Unhurried {
 		if err := u.x.lease.swapProcessors(ctx, u.Needs.Processors, u.x.say); err != nil {
 			return fault.Cancelled.Errorf("%w", err)
@@ -131,6 +143,11 @@ func (u *use) Call(ctx context.Context, args []value.Value) (value.Value, error)
 	job := sandbox.Job{Args: args, Egress: u.session, Log: &u.log, Written: &u.written}
 	if u.x.gate != nil {
 		job.Log = &u.held
+	}
+	if !u.cutOff.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, u.cutOff)
+		defer cancel()
 	}
 	sealed, err := u.reserved.Seal(ctx, job)
 	if err != nil {

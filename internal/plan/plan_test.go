@@ -129,6 +129,7 @@ func TestEveryStaticCheckIsMadeByThePlan(t *testing.T) {
 		{served, screened(GateOptions{}), fault.ErrRefused, "no services"},
 		{served, Request{Quarantine: true, Out: "o"}, nil, ""},
 		{plain, Request{Screen: true}, fault.ErrInvalid, "behind the screen all output"},
+		{plain, Request{Quarantine: true}, fault.ErrInvalid, "behind quarantine all output"},
 		{untrusted, Request{}, fault.ErrInvalid, "behind quarantine all output"},
 		{untrusted, Request{Out: "o", Ungated: "it cannot be"}, fault.ErrInvalid, "it cannot be"},
 		{plain, screened(GateOptions{ScreenerImage: "i"}), fault.ErrInvalid, "needs --screener"},
@@ -152,6 +153,9 @@ func TestAServiceThatNoVMCanReachIsRefused(t *testing.T) {
 	spec.Services["one"] = contract.Service{URL: "https://db.localhost"}
 	if p := planned(t, spec, Request{}, large); len(p.Steps[0].Rules) != 1 || p.Steps[0].Hardware != (machine.Hardware{}) {
 		t.Errorf("a program: %+v", p.Steps[0])
+	}
+	if s := planned(t, inVMs(policy.Networked, online()), Request{}, large).Steps[0]; !s.Hardware.Stream {
+		t.Errorf("a VM with a name to reach: %+v", s)
 	}
 	_, err := New(endorse(t, inVMs(policy.Networked, spec), trust.Choice{}), "f", Request{}, large)
 	if !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), "--route") {

@@ -76,7 +76,8 @@ func TestAStepThatNoServiceCanTimeWaitsForItsOwnProcessor(t *testing.T) {
 	for _, cancelled := range []bool{false, true} {
 		in(t, func(w *world) {
 			w.size.Processors = 1
-			w.load(twoServices())
+			w.load(function(reads("b", "x", "one"), reads("c", "y", "")))
+			w.tasks["b"].first(func(context.Context, sandbox.Job) { time.Sleep(time.Millisecond) })
 			other := w.occupy(plan.Resources{Processors: w.Plan.Budget.Processors - w.Plan.Share.Processors})
 			finish := w.start()
 			// One that waits for the call's memory must not be in the way of its processor.
@@ -100,6 +101,18 @@ func TestAStepThatNoServiceCanTimeWaitsForItsOwnProcessor(t *testing.T) {
 			w.must(finish())
 		})
 	}
+}
+
+// Or a service would see how long another call took.
+func TestNoStepWaitsForRoomBeforeTheLastService(t *testing.T) {
+	in(t, func(w *world) {
+		w.load(twoServices())
+		finish := w.start()
+		other := w.occupy(plan.Resources{Processors: w.Plan.Budget.Processors})
+		w.equal([]int{w.count("seal b"), w.count("seal c")}, "[1 0]")
+		other.release()
+		w.must(finish())
+	})
 }
 
 type writerFunc func([]byte) (int, error)

@@ -72,6 +72,8 @@ func TestABatchWritesALineForEachRow(t *testing.T) {
 		w.has(lines[2], "CHOSEN")
 		w.has(w.said(), "5 rows (2 bad); estimate", "[a] ...\n", "!at once", "!went on", "!starting over")
 		w.equal(w.glob("home/batches/*"), []string{})
+		_, out, _ = w.batch(&Batch{}, "x,y", `a"b,c`)
+		w.has(out, "a stray or unclosed quote")
 		w.is(w.turnedAway(rowsOf("[{}]"), "JSON array"), fault.ErrInvalid)
 	})
 	in(t, func(w *world) {
@@ -206,6 +208,9 @@ func TestABatchDeliversEachFileOnce(t *testing.T) {
 			w.is(err, syscall.EPIPE)
 			w.equal([]any{w.contents("out/*"), w.count("seal")}, "[work 1]")
 		}
+		a.fails(errChose)
+		_, _, err = w.batch(&Batch{}, row(2))
+		w.is(err, errRowsFailed)
 	})
 	in(t, func(w *world) { // no step made the file
 		w.load(ct.Spec(ct.Of(value.Record, "x", fileType), ct.Arg{Path: "x", Type: fileType}))

@@ -50,19 +50,14 @@ func (c *Command) saveChanges(ctx context.Context, x *execution) error {
 // rescuePartial adds to failure where the files are that came back before it. Such
 // changes are not kept to be applied, since a deletion may lack its new file.
 func (c *Command) rescuePartial(x *execution, failure error) error {
-	if c.job.OutDir != "" {
-		failure = x.rescue(failure, c.job.OutDir, "-out", "the files of /out that fitted")
-	}
-	if c.stage != nil {
-		failure = c.rescueDeleted(x, x.rescue(failure, c.workOut, "-work", "the new and changed files that fitted"))
-	}
-	return failure
+	failure = x.rescue(failure, c.job.OutDir, "-out", "the files of /out that fitted")
+	return c.rescueDeleted(x, x.rescue(failure, c.workOut, "-work", "the new and changed files that fitted"))
 }
 
 // rescueDeleted adds to failure where the list of deleted files is. If there is
 // no room even for that, the caller is told each name.
 func (c *Command) rescueDeleted(x *execution, failure error) error {
-	if failure == nil || len(c.done.Deleted) == 0 {
+	if len(c.done.Deleted) == 0 { // as it is without a work folder
 		return failure
 	}
 	_ = os.RemoveAll(c.stage.Dir) // to make room

@@ -221,3 +221,24 @@ func TestACommandInQuarantineHasItsStatus(t *testing.T) {
 		w.equal([]any{err, c.Exit, w.contents("out/released/*")}, "[<nil> 7 work]")
 	})
 }
+
+func TestAWorkFolderIsMarkedWhileItsCommandRuns(t *testing.T) {
+	in(t, func(w *world) {
+		w.loadCommand(policy.Offline)
+		var during []string
+		w.guest = func(context.Context, vm.Job) (vm.Result, error) {
+			during = w.glob("home/changes/2*.lock")
+			return vm.Result{}, errHost
+		}
+		w.put(w.path("home/changes/apply.moving"), "{")
+		_, err := w.execute(command(&Command{Work: w.workFolder()}))
+		w.is(err, errHost)
+		w.equal([]any{len(during), w.glob("home/changes/2*.lock")}, "[1 []]")
+		w.has(w.said(), "warning: ", "apply.moving")
+
+		x := w.runner.begin()
+		defer x.close()
+		x.id = "not/a run"
+		w.equal(command(&Command{Work: w.workFolder()}).read(w.ctx, x) != nil, true)
+	})
+}

@@ -119,7 +119,7 @@ func (x *execution) waiting(step string, wait time.Duration) {
 func (x *execution) out() files.Out { return files.Out{Dir: x.plan.Out, Filter: x.space.Filter} }
 
 // rescue takes a folder that could not be stored out of the scratch space, where
-// it would be lost, and adds its place to that failure. A rename needs no room.
+// it would be lost, and adds its place to that failure. A rename needs no room. dir may be "".
 func (x *execution) rescue(failure error, dir, suffix, what string) error {
 	if failure == nil || os.Rename(dir, x.unsaved(suffix)) != nil {
 		return failure

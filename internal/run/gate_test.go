@@ -102,6 +102,7 @@ func TestATaskSaysNothingToTheCallerUnderTheScreen(t *testing.T) {
 			encoded, _ := r.Encode()
 			w.has(w.said()+string(encoded), "!CHOSEN", "!failed", "!skipped", "!trap")
 			w.has(w.audit().Error, failure.Error())
+			w.equal(w.origins(), "[a.log]")
 			w.equal(w.audit().Notices, "[a CHOSEN name a CHOSEN file]")
 		}
 	})
@@ -193,6 +194,12 @@ func TestAGateThatFailsHoldsEverything(t *testing.T) {
 			w.equal(w.glob("out/released/*"), []string{})
 		}
 	})
+	screened(t, oneStep(), func(w *world) { // there is no room for its VM
+		w.tasks["a"].first(func(context.Context, sandbox.Job) { w.must(os.RemoveAll(w.tasks["a"].space.Dir())) })
+		w.sealVM = func(vm.Job) error { w.Error("a VM was made"); return errHost }
+		_, err := w.call(xy)
+		w.has(err, "could not finish")
+	})
 	screened(t, oneStep(), func(w *world) { // its verdicts came, and then the caller gave up
 		w.gateGuest = func(ctx context.Context, job vm.Job) (vm.Result, error) {
 			w.cancel()
@@ -226,6 +233,8 @@ func TestTheGatesProgramIsCheckedBeforeTheFirstStep(t *testing.T) {
 			w.Helper()
 			_ = w.turnedAway(&Call{Input: []byte(xy)}, words)
 		}
+		w.must(os.Remove(w.path("bin/cordon-gate")), os.Mkdir(w.path("bin/cordon-gate"), 0o700))
+		refused("is a directory")
 		own := w.path("screener")
 		w.Plan.Gate.Screener = own
 		refused("no such file")
@@ -237,7 +246,6 @@ func TestTheGatesProgramIsCheckedBeforeTheFirstStep(t *testing.T) {
 		}
 		w.must(os.Truncate(own, plan.GateMemory+1))
 		refused("larger than the limit")
-		w.must(os.Truncate(own, plan.GateMemory))
 		w.prepareVM = func() error { return errHost }
 		refused(errHost.Error())
 
@@ -282,11 +290,12 @@ func TestTheScreenIsGivenTheInput(t *testing.T) {
 		file, dir := w.put(w.path("given/z.txt"), "fine"), w.path("given")
 		_, _, err := disk.PackData(w.ctx, w.Host.Home, "set", w.Plan.Files, files.Given(dir))
 		w.must(err)
+		w.must(os.Rename(w.Plan.Out, w.path("linked")), os.Symlink("linked", w.Plan.Out))
 		given := fmt.Sprintf(`{"f":%s,"d":%s,"e":"data:set"}`, quote(file), quote(dir))
 		_, err = w.call(given)
 		w.must(err)
 		w.equal([]any{places(w.jobs[0])[3:], w.hardware[0].DataDisks, w.origins()}, "[[in/input-1/arguments.json in/input-2 in/input-3/z.txt in/input-4] 1 [out/z.txt]]")
-		w.has(w.jobs[0].Filter.Exclude, filepath.Join("out", "held"))
+		w.has(w.jobs[0].Filter.Exclude, filepath.Join("linked", "held"))
 
 		w.again()
 		w.Plan.Gate.Screener = w.put(w.path("own"), "#!/bin/sh\n")

@@ -81,7 +81,7 @@ func TestEveryExecutorStartsBeforeTheFirstStep(t *testing.T) {
 		slices.Sort(w.trail[:4])
 		w.equal(strings.Join(w.trail, ", "), "prepare a, prepare b, reserve a, reserve b, seal a, unseal a, release a, "+
 			"seal b, unseal b, release b, close a, close b, close the machines")
-		w.equal(r.Outcome, receipt.OK)
+		w.equal([]any{r.Outcome, r.ProxyPickedAddresses}, "[ok false]")
 		w.equal(r.Steps[1], receipt.Step{Name: "b", Outcome: receipt.OK, Certificate: certificate().Lines()})
 		w.equal(w.glob("home/log*"), []string{})
 	})
@@ -184,11 +184,14 @@ func TestTheReceiptSaysWhatBecameOfEachStep(t *testing.T) {
 		w.has(w.said(), `"a" overran its slot by 750 ms`, `!"b" overran`)
 	})
 	in(t, func(w *world) {
+		var err error
 		w.request.Timing = engine.Open
+		w.Network, err = egress.New(egress.Config{Proxy: "http://proxy.example", Resolver: nowhere{}, Dialer: nowhere{}})
+		w.must(err)
 		w.load(twoServices())
 		r, err := w.call(xy)
 		w.must(err)
-		w.equal(r.TimingReveals, "map[http://two.example:[x]]")
+		w.equal([]any{r.TimingReveals, r.ProxyPickedAddresses}, "[map[http://two.example:[x]] true]")
 	})
 	in(t, func(w *world) {
 		w.load(optional())

@@ -30,7 +30,7 @@ func explainDockerFlag(_ *cobra.Command, err error) error {
 	var name string
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name = unknown.GetSpecifiedName()
-		if strings.Contains(unknown.GetSpecifiedShortnames(), ":") && strings.Contains("./~", name) { // -v./a:b
+		if strings.Contains(unknown.GetSpecifiedShortnames(), ":") && strings.ContainsAny(name, "./~") { // -v./a:b
 			name = "volume"
 		}
 	} else if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Name == "verbose" && strings.Contains(bad.GetValue(), ":") {

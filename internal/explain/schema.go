@@ -20,7 +20,7 @@ const (
 
 // Schema describes the JSON of a t. It has no bound past 2^53: model providers
 // refuse such a schema, and the agent's whole session with it. A call still checks the range.
-func (s Side) Schema(t *value.Type) schema {
+func (s Side) Schema(t *value.Type) map[string]any {
 	if t == nil {
 		return schema{"type": "null"}
 	}

@@ -30,7 +30,7 @@ func (s *Store) find(name string) (*run, error) {
 	}
 	// The last run on a folder may have no changes, and is still there to be named.
 	if i := slices.Index(ids, id); i >= 0 && (all[i].open() || all[i].damage != nil || !slices.ContainsFunc(all[i+1:], func(r *run) bool { return r.Dir == all[i].Dir })) {
-		return all[i], nil
+		return all[i], nil //nolint:nilerr // a damaged run can still be named, to discard it
 	}
 	return nil, fault.Invalid("no changes are kept for run %s: see cordon changes --list", name)
 }

@@ -14,7 +14,7 @@ import (
 func roomFor(dir string) func(fs.FileInfo) bool {
 	var disk unix.Statfs_t
 	_ = unix.Statfs(dir, &disk) // or nothing is free
-	free, seen := int64(disk.Bfree)*int64(disk.Bsize), map[[2]uint64]bool{}
+	free, seen := int64(disk.Bfree)*disk.Bsize, map[[2]uint64]bool{}
 	return func(info fs.FileInfo) bool {
 		stat := info.Sys().(*syscall.Stat_t)
 		id, more := [2]uint64{stat.Dev, stat.Ino}, stat.Size

@@ -87,7 +87,7 @@ func TestAGuestThatNeverReadsCannotBloatOrHoldTheHost(t *testing.T) {
 		t.Errorf("the host holds %d MiB more", grown>>20)
 	}
 	cancel()
-	<-served
+	r.check(<-served)
 	for range conns {
 		<-ended
 	}

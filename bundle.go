@@ -41,13 +41,15 @@ type Report struct {
 	Functions map[string]FunctionReport `json:"functions"`
 	// PinAdmits is whether it is not yet endorsed, but a pin will endorse it when it is called.
 	PinAdmits bool `json:"pin_admits,omitempty"`
+	// Parallel is whether its steps may overlap.
+	Parallel bool `json:"parallel,omitempty"`
 }
 
 // A FunctionReport is one function's part of a Report. Its lists are sorted.
 type FunctionReport struct {
 	Identity string `json:"identity"`
 	Shape    string `json:"shape"`
-	// Padded names the steps that always take their full time.
+	// Padded names the steps that take their full time, under the default timing.
 	Padded []string `json:"padded"`
 	// Relays are the pairs of URLs where the first one's response can reach the second.
 	Relays [][2]string `json:"relays"`
@@ -64,11 +66,11 @@ func (b *Bundle) Inspect() (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	r := Report{a.Contract.Name(), string(a.Contract.Identity()), string(a.Shape), endorsed, map[string]FunctionReport{}, !endorsed && b.host.Trust.Admits(a)}
+	r := Report{a.Contract.Name(), string(a.Contract.Identity()), string(a.Shape), endorsed, map[string]FunctionReport{}, !endorsed && b.host.Trust.Admits(a), a.Contract.Parallel()}
 	for _, f := range a.Functions {
 		fr := FunctionReport{string(f.Identity), string(f.Shape), []string{}, slices.Clone(f.Relays), map[string][]string{}, explain.Images(f)}
 		for _, step := range f.Order {
-			if step.Padded {
+			if explain.Padded(f, step) {
 				fr.Padded = append(fr.Padded, step.Name)
 			}
 		}

@@ -95,6 +95,7 @@ func (f *Function) Check() error { return f.runner.Plan.Endorsed.Recheck() }
 type Description struct {
 	Exposure      string         // in sentences
 	Input, Result map[string]any // JSON Schemas
+	Timing        string         // that its calls run with
 	FileParams    []string       // the parameters that hold a file or dir
 	// Whether it may call a service, and whether its result has files.
 	HasServices, MakesFiles bool
@@ -103,7 +104,7 @@ type Description struct {
 // Describe returns the function's Description.
 func (f *Function) Describe() Description {
 	p := f.runner.Plan
-	d := Description{Exposure: explain.ForAgent(p.Function, p.Timing == engine.Open), HasServices: len(p.Function.Exposures) > 0,
+	d := Description{Timing: string(p.Timing), Exposure: explain.ForAgent(p.Function, p.Timing == engine.Open), HasServices: len(p.Function.Exposures) > 0,
 		Input: explain.Input.Schema(p.Function.Input), Result: explain.Output.Schema(p.Function.Type.Result), MakesFiles: files.In(p.Function.Type.Result)}
 	for _, param := range p.Function.Type.Params {
 		if files.In(param.Type) {

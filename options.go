@@ -29,7 +29,7 @@ type Options struct {
 	CAFiles  []string      // more root certificates to trust
 	Proxy    string        // the URL of an HTTP proxy
 	Secrets  []string      // NAME@HOST, with the value in this process's $NAME
-	Timing   string        // "padded", "full" (use it if you call in a loop) or "open"
+	Timing   string        // "turns", "padded", "full" (use it if you call in a loop) or "open"
 	Deadline time.Duration // refuse if the steps could take longer
 	Jobs     int           // how many elements of an each run at once
 

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2/unstable"
+
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
@@ -121,8 +123,10 @@ func checkRegular(path string) error {
 }
 
 func (b *builder) project(ctx context.Context, root *node) {
-	top := b.settings(root, "name", "wit", "services", "tasks", "functions")
-	b.spec = contract.Spec{Format: contract.Format, Name: b.text(b.need(root, "name", "shipping"))}
+	top := b.settings(root, "name", "wit", "parallel", "services", "tasks", "functions")
+	b.spec = contract.Spec{Name: b.text(b.need(root, "name", "shipping"))}
+	b.spec.Parallel = b.is(top["parallel"], unstable.Bool, "true or false") && top["parallel"].text == "true"
+	b.spec.Format = b.spec.NeededFormat()
 	b.loadWIT(b.need(root, "wit", "api.wit"))
 	b.spec.Services = each(b, top["services"], b.service)
 	b.spec.Tasks = each(b, top["tasks"], func(n *node) contract.Task { return b.task(ctx, n) })

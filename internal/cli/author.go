@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"example.com/cordon/internal/author"
+	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/host"
 )
 
@@ -52,6 +53,11 @@ func buildCommand() *cobra.Command {
 			}
 			if err := b.Save(out); err != nil {
 				return err
+			}
+			for _, f := range b.Functions {
+				if _, wait := explain.Padding(f); explain.Hint(f) != "" {
+					say("Each call of %s waits %v to hide its steps' timing.%s", f.Name, wait, explain.Hint(f))
+				}
 			}
 			say("Built %s, identity %s", out, b.Contract.Identity())
 			return nil

@@ -45,7 +45,7 @@ func callCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.input, "input", "", "read the input from `FILE`, or - for stdin")
 	flags.DurationVar(&f.Deadline, "deadline", 0, "refuse unless every step's limit and grace fit in `TIME`")
-	flags.StringVar(&f.Timing, "timing", "padded", "`MODE`: padded, full (if you call in a loop) or open (no padding)")
+	flags.StringVar(&f.Timing, "timing", "", "`MODE`: turns (the default of a parallel contract), padded (of any other), full (if you call in a loop) or open (hides nothing)")
 	flags.IntVar(&f.Jobs, "jobs", 0, "run up to `N` rows, or elements of an each, at once (default 4)")
 	flags.StringArrayVar(&f.files, "file", nil, "give a parameter of type file or dir: `NAME=PATH`")
 	f.batch.add(flags)

@@ -27,11 +27,11 @@ func versionCommand() *cobra.Command {
 			if asJSON {
 				return printJSON(map[string]any{
 					"version": version, "commit": commit(), "go": runtime.Version(), "platform": platform,
-					"formats": map[string]int{"contract": contract.Format, "endorsement": trust.Version, "receipt": receipt.Version},
+					"formats": map[string]int{"contract": contract.LatestFormat, "endorsement": trust.Version, "receipt": receipt.Version},
 				})
 			}
 			fmt.Printf("cordon %s\ncommit   %s\ngo       %s\nplatform %s\nformats  contract %d, endorsement %d, receipt %d\n",
-				version, cmp.Or(commit(), "unknown"), runtime.Version(), platform, contract.Format, trust.Version, receipt.Version)
+				version, cmp.Or(commit(), "unknown"), runtime.Version(), platform, contract.LatestFormat, trust.Version, receipt.Version)
 			return nil
 		},
 	}

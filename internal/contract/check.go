@@ -38,8 +38,10 @@ type checker struct {
 
 func check(spec Spec, maxTimeout time.Duration) ([]*Func, error) {
 	switch {
-	case spec.Format != Format:
+	case spec.Format < Format || spec.Format > LatestFormat:
 		return nil, formatError(spec.Format)
+	case spec.Format != spec.NeededFormat():
+		return nil, key{}.errorf("the contract has format %d, and what it uses calls for format %d", spec.Format, spec.NeededFormat())
 	case !matches(contractName, spec.Name):
 		return nil, key{"name"}.errorf("the name %.70q must be 1 to %d letters, digits, dots, hyphens or underscores", spec.Name, maxName)
 	case len(spec.Functions) == 0:

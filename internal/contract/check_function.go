@@ -52,7 +52,11 @@ func (c *checker) function(name string) (*Func, error) {
 	if err := s.acyclic(); err != nil {
 		return nil, err
 	}
-	s.fn.Identity = digest.Of(Canonical([]any{"cordon function", Format, name, encoded, tasks}))
+	identity := []any{"cordon function", Format, name, encoded, tasks}
+	if s.fn.Parallel = c.spec.Parallel; s.fn.Parallel {
+		identity = append(identity, "parallel")
+	}
+	s.fn.Identity = digest.Of(Canonical(identity))
 	return s.fn, s.returns()
 }
 

@@ -32,8 +32,9 @@ type Func struct {
 	Input    *value.Type // the record of its parameters, where input paths start
 	Steps    []*Node     // sorted by name
 	// Returns has the result's one path or, if ByField, one for each field of the result.
-	Returns []*Path
-	ByField bool
+	Returns  []*Path
+	ByField  bool
+	Parallel bool // as its contract is
 }
 
 // A Node is a checked step.
@@ -101,7 +102,7 @@ func Decode(data []byte) (*Contract, error) {
 		var header struct {
 			Format int `cbor:"format"`
 		}
-		if lenient.Unmarshal(data, &header) == nil && header.Format > Format {
+		if lenient.Unmarshal(data, &header) == nil && header.Format > LatestFormat {
 			return nil, formatError(header.Format)
 		}
 		return nil, fmt.Errorf("not a contract: %w", err)
@@ -117,11 +118,14 @@ func Decode(data []byte) (*Contract, error) {
 }
 
 func formatError(format int) error {
-	return key{}.errorf("the contract has format %d, and this release of Cordon reads format %d", format, Format)
+	return key{}.errorf("the contract has format %d, and this release of Cordon reads formats %d to %d", format, Format, LatestFormat)
 }
 
 // Name returns the name that the author gave the contract.
 func (c *Contract) Name() string { return c.spec.Name }
+
+// Parallel reports whether its steps may overlap.
+func (c *Contract) Parallel() bool { return c.spec.Parallel }
 
 // Identity returns the SHA-256 of the contract's encoding.
 func (c *Contract) Identity() digest.Digest { return c.identity }

@@ -85,7 +85,7 @@ func TestDecodeRefuses(t *testing.T) {
 		{"\xbf" + good[1:] + "\xff", "canonical"},
 		{"\xa6" + good[1:] + name, "duplicate"}, {"\xa6" + good[1:] + "\x61x\x01", "unknown field"},
 		{strings.Replace(good, name, "\x64Name\x66sample", 1), "unknown field"},
-		{"\xa2\x61x\x01\x66format\x02", "has format 2"}, {"\xd9\xd9\xf7" + good, "tag"},
+		{"\xa2\x61x\x01\x66format\x03", "has format 3"}, {"\xa2\x61x\x01\x66format\x02", "unknown field"}, {"\xd9\xd9\xf7" + good, "tag"},
 		{"\xa2\x66format\x02\x61\xff\x01", "not a contract"},
 		{good + "\x00", "not a contract"}, {good[:100], "not a contract"}, {"", "not a contract"},
 		{string(Canonical(sample(func(d *draft) { d.a.When = "a" }))), "cycle"},

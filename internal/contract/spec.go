@@ -12,8 +12,20 @@ import (
 	"example.com/cordon/internal/value"
 )
 
-// Format is the version of the contract encoding.
-const Format = 1
+// The versions of the contract encoding. A contract has the lowest that can hold it,
+// so that one which uses nothing new keeps its bytes and digests.
+const (
+	Format       = 1
+	LatestFormat = 2 // adds Parallel
+)
+
+// NeededFormat returns the version that s must have.
+func (s Spec) NeededFormat() int {
+	if s.Parallel {
+		return LatestFormat
+	}
+	return Format
+}
 
 // A Spec is the content of contract.cbor. Every default is written out.
 type Spec struct {
@@ -22,6 +34,8 @@ type Spec struct {
 	Services  map[string]Service  `cbor:"services,omitempty"`
 	Tasks     map[string]Task     `cbor:"tasks,omitempty"`
 	Functions map[string]Function `cbor:"functions"`
+	// Parallel is the author's statement that steps may run in any order that the wiring allows.
+	Parallel bool `cbor:"parallel,omitempty"`
 }
 
 // A Service is an outside endpoint. Its lists are sorted, with no repeats.

@@ -48,6 +48,9 @@ func (s *Session) dial(ctx context.Context, host string, port uint16, routed boo
 	default:
 		a, fixed := p.services[host]
 		if !fixed {
+			if err := s.mayConnect(dialCtx); err != nil {
+				return nil, err
+			}
 			a = p.network.lookupService(dialCtx, host)
 		}
 		conn, err = s.connect(dialCtx, a, port)
@@ -77,6 +80,24 @@ func (s *Session) endDial() {
 	s.dialling--
 }
 
+// A Pacer keeps a session's traffic to a timetable.
+type Pacer interface {
+	// Connect returns when a connection may be opened, or a name looked up.
+	Connect(ctx context.Context) error
+	// Wrap returns a connection that sends, receives and closes only on the timetable.
+	Wrap(net.Conn) (net.Conn, error)
+}
+
+// Pace puts all of the session's traffic under p. It precedes the first request.
+func (s *Session) Pace(p Pacer) { s.pacer = p }
+
+func (s *Session) mayConnect(ctx context.Context) error {
+	if s.pacer == nil {
+		return ctx.Err()
+	}
+	return s.pacer.Connect(ctx)
+}
+
 // connect tries the very addresses of a, in order. It is the only caller of the Dialer.
 func (s *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn, error) {
 	if a.err != nil {
@@ -84,8 +105,8 @@ func (s *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn,
 	}
 	err := errFailed
 	for i, addr := range a.addrs {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
+		if err := s.mayConnect(ctx); err != nil {
+			return nil, err
 		}
 		timeout := attemptTimeout
 		if i == len(a.addrs)-1 {
@@ -114,6 +135,14 @@ func (s *Session) track(conn net.Conn) (net.Conn, error) {
 	if s.ctx.Err() != nil {
 		_ = conn.Close()
 		return nil, ErrClosed
+	}
+	if s.pacer != nil {
+		paced, err := s.pacer.Wrap(conn)
+		if err != nil {
+			_ = conn.Close()
+			return nil, err
+		}
+		conn = paced
 	}
 	sock := &socket{conn, s}
 	s.sockets[sock] = struct{}{}

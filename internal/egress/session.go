@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"net/http"
 	"sync"
 )
@@ -46,6 +45,7 @@ type Traffic struct{ Requests, Sent, Received int64 }
 type Session struct {
 	plan         *Plan
 	limits       Limits
+	pacer        Pacer // nil without a timetable
 	placeholders map[string]string
 	transports   map[pool]*http.Transport
 
@@ -96,7 +96,7 @@ func (s *Session) Close() Usage {
 	s.mu.Unlock()
 
 	for sock := range sockets {
-		if tcp, ok := sock.Conn.(*net.TCPConn); ok {
+		if tcp, ok := sock.Conn.(interface{ SetLinger(int) error }); ok {
 			_ = tcp.SetLinger(0) // or the kernel goes on sending what it has queued
 		}
 		_ = sock.Conn.Close()

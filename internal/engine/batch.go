@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
@@ -24,12 +23,14 @@ type Table interface {
 	Has(row int) bool
 }
 
-// A Batch is many calls of one function. It runs one step for all its rows and
-// then the next, so a padded step waits once and not for each row.
+// A Batch is many calls of one function. Steps that overlap each work through the
+// rows at their own pace. Any other runs for all its rows and then the next does, so a
+// padded step waits once and not for each row.
 type Batch struct {
 	Function *flow.Function
 	Timing   Timing
-	Steps    []BatchStep // in Function.Order
+	Clock    func() turns.Clock // as in Call
+	Steps    []BatchStep        // in Function.Order
 	// Finished has a record for each step that has run, its padding included.
 	// With the steps' Results, it is what an interrupted batch resumes from.
 	Finished Table
@@ -39,6 +40,7 @@ type Batch struct {
 
 	rows, runnable, finished int
 	results                  map[*contract.Node]Table
+	passed                   map[*contract.Node]*frontier
 	resumed                  []bool // by step: it finished before an interruption
 }
 
@@ -87,13 +89,16 @@ func (b *Batch) Slot(i int) time.Duration {
 // Run runs each step that has not finished. An Outcome's Err is that of the
 // first of its rows to fail. Only the end of ctx stops the batch early.
 func (b *Batch) Run(ctx context.Context) ([]Outcome, error) {
-	b.results, b.resumed = map[*contract.Node]Table{}, make([]bool, len(b.Steps))
+	b.results, b.passed, b.resumed = map[*contract.Node]Table{}, map[*contract.Node]*frontier{}, make([]bool, len(b.Steps))
 	for i, step := range b.Function.Order {
 		b.results[step.Node] = b.Steps[i].Results
 		done, _ := b.Finished.Get(i) // if unreadable, its rows' own records still count
-		b.resumed[i] = done != nil && b.complete(i)
+		b.passed[step.Node] = newFrontier(b.Steps[i].Jobs)
+		if b.resumed[i] = done != nil && b.complete(i); b.resumed[i] {
+			b.passed[step.Node].finish()
+		}
 	}
-	outcomes := b.Timing.run(ctx, b.Function, b, b.Waiting)
+	outcomes := schedule{b.Function, b.Timing, true, b.Clock, b.Waiting}.run(ctx, b)
 	for i := range outcomes {
 		if !outcomes[i].Padded { // it has no slot to keep
 			outcomes[i].Overrun = 0
@@ -117,8 +122,10 @@ func (b *Batch) slot(i int) time.Duration {
 	return b.Slot(i)
 }
 
-func (b *Batch) do(ctx context.Context, i int, slotEnd time.Time) Outcome {
-	b.finishBefore(i)
+func (b *Batch) do(ctx context.Context, i int, slotEnd time.Time) (bool, error) {
+	if i >= b.Timing.Overlap(b.Function) {
+		b.finishBefore(i)
+	}
 	step, rows := b.Function.Order[i], ctx
 	if b.Timing.Pads(step) {
 		var cancel context.CancelFunc
@@ -129,10 +136,13 @@ func (b *Batch) do(ctx context.Context, i int, slotEnd time.Time) Outcome {
 	if ctx.Err() != nil {
 		err = errCancelled
 	}
-	return Outcome{Err: err}
+	return false, err
 }
 
-func (*Batch) end(context.Context, int) {} // each row has ended its own task
+// Each row waits for what it reads, and ends its own task.
+func (*Batch) await([]chan struct{}) {}
+
+func (b *Batch) end(_ context.Context, i int) { b.passed[b.Function.Order[i].Node].finish() }
 
 // finishBefore records that the steps before the i-th have run, with their padding.
 func (b *Batch) finishBefore(i int) {
@@ -166,16 +176,15 @@ func (b *Batch) firstFailure(i int) error {
 
 // runStep runs the i-th step for each row, until slot ends.
 func (b *Batch) runStep(slot context.Context, i int) (first error) {
-	s := b.Steps[i]
+	s, passed := b.Steps[i], b.passed[b.Function.Order[i].Node]
 	var (
-		next    atomic.Int64
 		workers sync.WaitGroup
 		failure sync.Once
 		pace    = pacer{rate: s.Rate}
 	)
-	for range s.Jobs {
+	for job := range s.Jobs {
 		workers.Go(func() {
-			for row := int(next.Add(1) - 1); row < b.rows && slot.Err() == nil; row = int(next.Add(1) - 1) {
+			for row := passed.take(job); row < b.rows && slot.Err() == nil; row = passed.take(job) {
 				if err := b.runRow(slot, i, row, &pace); err != nil {
 					failure.Do(func() { first = err })
 				}
@@ -201,12 +210,15 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	} else if record != nil {
 		return decodeResult(record).Err
 	}
+	turns.From(slot).Await(slot)
 	record, err := s.Bound.Get(row)
 	if record == nil && err == nil {
 		return nil
 	}
-	if slices.ContainsFunc(n.Paths(), func(p *contract.Path) bool { return p.Root == contract.FromStep && !b.results[p.Step].Has(row) }) {
-		return ErrUnfinished // what it reads has not failed, and may yet come
+	for _, source := range flow.Sources(n) {
+		if b.passed[source].await(row); !b.results[source].Has(row) {
+			return ErrUnfinished // what it reads has not failed, and may yet come
+		}
 	}
 	var bound binding
 	if err == nil {
@@ -230,6 +242,7 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	if err != nil && slot.Err() != nil || errors.Is(err, syscall.ENOSPC) {
 		return ErrUnfinished // with no record, so that resuming tries it again
 	}
+	turns.From(slot).Await(slot) // a result can be large
 	if problem := s.Results.Put(row, encodeResult(v, err)); problem != nil {
 		return problem
 	}

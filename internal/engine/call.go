@@ -9,6 +9,7 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
@@ -17,6 +18,7 @@ type Call struct {
 	Function *flow.Function
 	Tasks    []Task // in Function.Order
 	Timing   Timing
+	Clock    func() turns.Clock // of each lane; nil only in a simulation
 	// Waiting, if set, is told when a padded step starts to wait out its slot.
 	Waiting func(step string, wait time.Duration)
 
@@ -38,7 +40,7 @@ func (c *Call) Read(ctx context.Context, input value.Value) {
 // Run calls the function, after Read. It returns an Outcome for each step, in
 // order. Only the end of ctx stops it early.
 func (c *Call) Run(ctx context.Context) (value.Value, []Outcome, error) {
-	outcomes := c.Timing.run(ctx, c.Function, c, c.Waiting)
+	outcomes := schedule{c.Function, c.Timing, false, c.Clock, c.Waiting}.run(ctx, c)
 	if ctx.Err() != nil {
 		return nil, outcomes, fault.Failed("the call was cancelled: %w", ctx.Err())
 	}
@@ -46,13 +48,19 @@ func (c *Call) Run(ctx context.Context) (value.Value, []Outcome, error) {
 	return result, outcomes, err
 }
 
+func (*Call) await(sources []chan struct{}) {
+	for _, ended := range sources {
+		<-ended
+	}
+}
+
 func (c *Call) slot(i int) time.Duration { return Slot(c.Function.Order[i]) }
 
-func (c *Call) do(ctx context.Context, i int, _ time.Time) Outcome {
+func (c *Call) do(ctx context.Context, i int, _ time.Time) (bool, error) {
 	n := c.Function.Order[i].Node
 	v, err := attempt(ctx, n, c.Tasks[i], &c.bindings[i], byIndex(c.values))
 	c.values[n.Index] = v
-	return Outcome{Skipped: err == nil && v == nil, Err: err}
+	return err == nil && v == nil, err
 }
 
 func (c *Call) end(ctx context.Context, i int) { c.Tasks[i].End(ctx) }

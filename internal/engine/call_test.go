@@ -239,8 +239,8 @@ func TestFullTimingPadsTheLastStepToo(t *testing.T) {
 }
 
 func TestParseTiming(t *testing.T) {
-	for s, want := range map[string]Timing{"": Padded, "padded": Padded, "full": Full, "open": Open, "Open": "", "none": ""} {
-		if got, err := ParseTiming(s); got != want || errors.Is(err, fault.ErrInvalid) != (want == "") {
+	for s, want := range map[string]Timing{"": "", "turns": Turns, "padded": Padded, "full": Full, "open": Open, "Open": "", "none": ""} {
+		if got, err := ParseTiming(s); got != want || errors.Is(err, fault.ErrInvalid) != (want != Timing(s)) {
 			t.Errorf("ParseTiming(%q) = %q, %v", s, got, err)
 		}
 	}
@@ -248,7 +248,7 @@ func TestParseTiming(t *testing.T) {
 
 func TestAShortDeadlineIsRefused(t *testing.T) {
 	f := analyze(t, twoServices(""))
-	if short, enough := CheckDeadline(f, Longest(f)-1), CheckDeadline(f, Longest(f)); !errors.Is(short, fault.ErrRefused) || enough != nil || Longest(f) != 2500*time.Millisecond {
+	if short, enough := Padded.CheckDeadline(f, Longest(f)-1), Padded.CheckDeadline(f, Longest(f)); !errors.Is(short, fault.ErrRefused) || enough != nil || Longest(f) != 2500*time.Millisecond {
 		t.Errorf("of %v: %v, and %v", Longest(f), short, enough)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"example.com/cordon/internal/contract"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
@@ -38,7 +39,9 @@ func (c *cursor) follow(ctx context.Context, hops []contract.Hop) (value.Value, 
 	if c == nil {
 		return nil, nil
 	}
+	seat := turns.From(ctx)
 	for i, hop := range hops {
+		seat.Await(ctx)
 		if err := ctx.Err(); err != nil { // each hop may scan the whole value
 			return nil, err
 		}

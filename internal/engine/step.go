@@ -12,16 +12,19 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
 // attempt runs one step within its time limit. A skipped step returns nil and no error.
 // earlier gives the value of a step that n reads. b is used up.
 func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, earlier func(*contract.Node) value.Value) (v value.Value, err error) {
+	seat := turns.From(ctx)
+	seat.Await(ctx)
 	if err := task.Ready(ctx); err != nil {
 		return nil, err
 	}
-	limited, cancel := context.WithTimeout(ctx, n.Task.Limits.Timeout)
+	limited, cancel := seat.Limit(ctx, n.Task.Limits.Timeout)
 	defer cancel()
 	fill := func() (value.Value, error) {
 		b.fill(limited, n, contract.FromStep, stepSource(earlier))
@@ -50,7 +53,7 @@ func attempt(ctx context.Context, n *contract.Node, task Task, b *binding, earli
 		return v, nil
 	case ctx.Err() != nil:
 		return nil, errCancelled
-	case errors.Is(limited.Err(), context.DeadlineExceeded) && fault.CauseOf(err) != fault.Seal:
+	case errors.Is(context.Cause(limited), context.DeadlineExceeded) && fault.CauseOf(err) != fault.Seal:
 		return nil, fault.Timeout.Errorf("it passed its time limit of %v", n.Task.Limits.Timeout)
 	default:
 		return nil, err
@@ -100,6 +103,7 @@ func within(ctx context.Context, work func() (value.Value, error)) (value.Value,
 	done := make(chan error, 1)
 	go func() {
 		var err error
+		turns.From(ctx).Await(ctx)
 		v, err = work()
 		done <- err
 	}()

@@ -16,13 +16,18 @@ func (d *differ) steps(before, after *flow.Function) {
 	if was, now := engine.Longest(before), engine.Longest(after); was != now {
 		d.add(Change{Topic: topicLimits}, "a call may now take %v, not %v", now, was)
 	}
+	if after.Parallel && !before.Parallel {
+		d.add(Change{Topic: topicLimits, Widens: true}, "its steps now overlap, and take turns in place of padding")
+	} else if before.Parallel && !after.Parallel {
+		d.add(Change{Topic: topicLimits}, "its steps no longer overlap")
+	}
 	code := Change{Topic: topicCode}
 	pairs(before.Order, after.Order, func(s flow.Step) string { return s.Name }, func(name string, was, now flow.Step) {
 		switch {
 		case now.Node == nil:
 			d.add(code, "step %s is gone", name)
 		case was.Node == nil:
-			d.add(code, "step %s is new: %s, %s", name, Kind(now.Task), Limits(now))
+			d.add(code, "step %s is new: %s, %s", name, Kind(now.Task), Limits(after, now))
 		default:
 			old := traits(was)
 			for i, t := range traits(now) {

@@ -22,6 +22,9 @@ func Contract(a *flow.Analysis, endorsed bool) string {
 	if endorsed {
 		state = "endorsed"
 	}
+	if a.Contract.Parallel() {
+		state += ", parallel"
+	}
 	fmt.Fprintf(&b, "%s (%s)\n", a.Contract.Name(), state)
 	for _, f := range a.Functions {
 		fmt.Fprintf(&b, "\n%s(%s)\n", f.Name, strings.Join(f.Input.Names(), ", "))
@@ -103,10 +106,14 @@ func steps(b *strings.Builder, f *flow.Function) {
 	if len(f.Order) == 0 {
 		return
 	}
-	b.WriteString("\n  Steps, in order, and their limits:\n")
+	order := ", in order,"
+	if f.Parallel {
+		order = ""
+	}
+	fmt.Fprintf(b, "\n  Steps%s and their limits:\n", order)
 	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
 	for _, step := range f.Order {
-		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, Kind(step.Task), Limits(step))
+		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, Kind(step.Task), Limits(f, step))
 	}
 	table.Flush()
 	for _, image := range Images(f) {
@@ -135,7 +142,7 @@ func Images(f *flow.Function) (images []string) {
 }
 
 // Limits says what a step may use.
-func Limits(step flow.Step) string {
+func Limits(f *flow.Function, step flow.Step) string {
 	l := step.Task.Limits
 	s := fmt.Sprintf("%v, %s of memory, %s of output, ", l.Timeout, text.Size(l.Memory), text.Size(l.MaxOutput))
 	if step.Task.Kind == contract.VM {
@@ -152,7 +159,7 @@ func Limits(step flow.Step) string {
 	if step.When != nil {
 		s += ", only when " + step.When.Text
 	}
-	if step.Padded {
+	if Padded(f, step) {
 		s += ", padded"
 	}
 	return s
@@ -160,16 +167,40 @@ func Limits(step flow.Step) string {
 
 // Waiting says how long a call takes, and why.
 func Waiting(f *flow.Function) string {
-	var padded int
-	var wait time.Duration
+	timing := engine.Turns.For(f, false)
+	longest := timing.Longest(f)
+	if lanes := timing.Lanes(f, false); lanes > 0 {
+		return fmt.Sprintf("Its steps overlap in %d lanes that take turns, so a call takes as long as its slowest chain of steps, at most %v. "+
+			"Unlike --timing padded, that leaves open the turns that a task fills, and the shared network link.", lanes, longest)
+	}
+	padded, wait := Padding(f)
+	if padded == 0 {
+		return fmt.Sprintf("A call takes at most %v, and never waits.", longest)
+	}
+	s := fmt.Sprintf("A call takes from %v to %v: it waits out %s, so that a later service cannot time them.", wait, longest, text.Count(padded, "padded step"))
+	if f.Parallel {
+		return s + fmt.Sprintf(" It cannot take turns, which needs no VM and at most %d steps among those that call or feed a service.", flow.MaxOverlap)
+	}
+	return s + Hint(f)
+}
+
+// Padding returns how many steps of f are padded by default, and how long they take.
+func Padding(f *flow.Function) (steps int, wait time.Duration) {
 	for _, step := range f.Order {
-		if step.Padded {
-			padded, wait = padded+1, wait+engine.Slot(step)
+		if Padded(f, step) {
+			steps, wait = steps+1, wait+engine.Slot(step)
 		}
 	}
-	if padded == 0 {
-		return fmt.Sprintf("A call takes at most %v, and never waits.", engine.Longest(f))
+	return steps, wait
+}
+
+// Padded reports whether a step is padded by default.
+func Padded(f *flow.Function, step flow.Step) bool { return engine.Turns.For(f, false).Pads(step) }
+
+// Hint is the sentence for a function that waits only because its contract is not parallel, or "".
+func Hint(f *flow.Function) string {
+	if steps, _ := Padding(f); steps == 0 || f.Parallel || slices.ContainsFunc(f.Order, func(s flow.Step) bool { return s.Task.Kind == contract.VM }) {
+		return ""
 	}
-	return fmt.Sprintf("A call takes from %v to %v: it waits out %s, so that a later service cannot time them.",
-		wait, engine.Longest(f), text.Count(padded, "padded step"))
+	return " parallel = true in cordon.toml would end the wait."
 }

@@ -42,6 +42,8 @@ var changes = []struct {
 	edits []edit
 }{
 	{refused, []edit{{"Format", contract.Format + 1}}},
+	{refused, []edit{{"Parallel", true}}},
+	{identity, []edit{{"Parallel", true}, {"Format", contract.LatestFormat}}},
 	{contractOnly, []edit{{"Name", "other"}}},
 
 	{identity, []edit{{"Services.geo", renamed("maps")}, {"Tasks.online.Services.0", "maps"}}},

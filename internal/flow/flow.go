@@ -34,6 +34,11 @@ type Function struct {
 	Relays    [][2]string // from URL and to URL, sorted
 	Private   []string    // the parts of the input that reach no service, folded
 
+	// In a parallel function, the first InLanes steps are those that may call a service or
+	// feed one that may. They are in Lanes lanes, and Contended is whether two can run at once.
+	InLanes, Lanes int
+	Contended      bool
+
 	atoms *atoms
 }
 
@@ -53,6 +58,8 @@ type Step struct {
 	// this step's whole label. PaddedInLoop is the same when another call follows.
 	Padded, PaddedInLoop bool
 
+	Lane int // from 0, if it is in one
+
 	label *set
 }
 
@@ -66,6 +73,7 @@ func Analyze(c *contract.Contract) (*Analysis, error) {
 		f.expose()
 		f.pad()
 		f.relay()
+		f.lanes()
 		if budget -= f.size(); budget < 0 {
 			return nil, fmt.Errorf("function %q: the contract's exposure would take more than the limit of %s to write out", f.Name, text.Size(MaxReport))
 		}
@@ -138,7 +146,7 @@ func (f *Function) relay() {
 	heard := make([]set, len(f.Steps))     // by step: the services whose responses reach it
 	reach := make([]set, len(f.Exposures)) // by service: the same
 	for _, step := range f.Order {
-		for _, source := range sources(step.Node) {
+		for _, source := range Sources(step.Node) {
 			heard[step.Index].union(&heard[source.Index])
 		}
 		for _, service := range step.Services {
@@ -195,6 +203,9 @@ func (f *Function) name() {
 func (f *Function) TimingReveals() map[string][]string {
 	extra := make([]set, len(f.Exposures))
 	earlier := &set{}
+	for _, step := range f.Order[:f.Overlapping()] {
+		earlier.union(step.label)
+	}
 	for _, step := range f.Order {
 		for _, service := range step.Services {
 			i := f.service(service)

@@ -17,7 +17,7 @@ func order(steps []*contract.Node) []*contract.Node {
 	mark = func(n *contract.Node) {
 		if !early[n.Index] {
 			early[n.Index] = true
-			for _, source := range sources(n) {
+			for _, source := range Sources(n) {
 				mark(source)
 			}
 		}
@@ -26,7 +26,7 @@ func order(steps []*contract.Node) []*contract.Node {
 		if len(n.Services) > 0 {
 			mark(n)
 		}
-		for _, source := range sources(n) {
+		for _, source := range Sources(n) {
 			waits[n.Index]++
 			readers[source.Index] = append(readers[source.Index], n.Index)
 		}
@@ -59,8 +59,8 @@ func order(steps []*contract.Node) []*contract.Node {
 	return ordered
 }
 
-// sources returns the steps that n reads, once for each path.
-func sources(n *contract.Node) (steps []*contract.Node) {
+// Sources returns the steps that n reads, once for each path.
+func Sources(n *contract.Node) (steps []*contract.Node) {
 	for _, p := range n.Paths() {
 		if p.Root == contract.FromStep {
 			steps = append(steps, p.Step)

@@ -63,7 +63,7 @@ func draw(f *flow.Function, budget int) *drawing {
 	outward := feeders(steps)
 	placed := map[*contract.Node]box{}
 	for _, step := range steps {
-		b := d.layer(step.Paths(), outward[step.Node], placed, "step", line{Class: "name", Text: step.Name}, line{Class: "note", Text: caption(step)})
+		b := d.layer(step.Paths(), outward[step.Node], placed, "step", line{Class: "name", Text: step.Name}, line{Class: "note", Text: caption(f, step)})
 		placed[step.Node] = b
 		d.services(f, step, b)
 	}
@@ -86,8 +86,8 @@ func feeders(steps []flow.Step) map[*contract.Node]bool {
 	return outward
 }
 
-func caption(step flow.Step) string {
-	if step.Padded {
+func caption(f *flow.Function, step flow.Step) string {
+	if explain.Padded(f, step) {
 		return explain.Kind(step.Task) + ", padded"
 	}
 	return explain.Kind(step.Task)

@@ -7,6 +7,9 @@ import (
 	"example.com/cordon/internal/fault"
 )
 
+// laneJobs is how many rows a step that overlaps others runs at once, by default.
+const laneJobs = 16
+
 // Batch returns the plan for many calls at once. rates has the rows that may start
 // in a second, by service URL. No step gets more jobs than the budget has room for.
 func (p Plan) Batch(rates map[string]float64) (Plan, error) {
@@ -14,8 +17,9 @@ func (p Plan) Batch(rates map[string]float64) (Plan, error) {
 		return Plan{}, fault.Refused("behind %s, a function can be called on only one input at a time", p.Output)
 	}
 	b := *p.decided
-	b.Steps, b.Share = nil, Resources{}
-	for _, s := range p.Steps {
+	b.Steps, b.Share, b.Timing = nil, Resources{}, p.Timing.For(p.Function, true)
+	var together Resources
+	for i, s := range p.Steps {
 		for _, service := range s.Services {
 			if rate := rates[service.URL]; rate > 0 {
 				s.Rate = min(cmp.Or(s.Rate, rate), rate)
@@ -23,9 +27,14 @@ func (p Plan) Batch(rates map[string]float64) (Plan, error) {
 		}
 		// With a rate, enough to keep up even if every row takes its whole limit.
 		keepUp := int(min(math.Ceil(s.Rate*s.Task.Limits.Timeout.Seconds()), 64))
-		s.Jobs = min(cmp.Or(p.Jobs, keepUp, defaultJobs), p.Budget.fits(s.Needs))
+		if overlap := b.Timing.Overlap(p.Function); i < overlap { // each has a fixed part of the budget, so that none waits for another
+			s.Jobs = min(cmp.Or(p.Jobs, keepUp, laneJobs), p.Budget.over(overlap).fits(s.Needs))
+			together = together.plus(s.Needs.times(s.Jobs))
+		} else {
+			s.Jobs = min(cmp.Or(p.Jobs, keepUp, defaultJobs), p.Budget.fits(s.Needs))
+		}
 		s.Resident, s.Unhurried = false, false // each row reserves its own
-		b.Steps, b.Share = append(b.Steps, s), b.Share.atLeast(s.Needs.times(s.Jobs))
+		b.Steps, b.Share = append(b.Steps, s), b.Share.atLeast(s.Needs.times(s.Jobs)).atLeast(together)
 	}
 	return Plan{&b}, nil
 }

@@ -69,7 +69,7 @@ type Step struct {
 const (
 	defaultJobs, maxJobs = 4, 1024
 	// residentSteps bounds the processes that one function keeps.
-	residentSteps = 32
+	residentSteps = flow.MaxOverlap
 )
 
 // New plans calls of an endorsed contract's function, on a machine of this size.
@@ -82,6 +82,10 @@ func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Pl
 		return Plan{}, fault.Invalid("%w", err)
 	}
 	p := &decided{Request: r, Endorsed: endorsed, Function: f, Budget: size.Budget()}
+	if r.Timing == engine.Turns && !f.Parallel {
+		return Plan{}, fault.Invalid("--timing turns needs parallel = true in the contract, which is its author's word that steps may overlap")
+	}
+	p.Timing = r.Timing.For(f, false)
 	if err := cmp.Or(p.gate(), p.check()); err != nil {
 		return Plan{}, err
 	}
@@ -92,7 +96,9 @@ func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Pl
 		}
 		p.Steps = append(p.Steps, s)
 	}
-	p.share()
+	if p.share(); p.Share.Memory > size.Memory && p.Timing.Overlap(f) > 1 {
+		return Plan{}, fault.Refused("the steps that overlap may use %s of memory, and this machine has %s; --timing padded runs one at a time", text.Size(p.Share.Memory), text.Size(size.Memory))
+	}
 	return Plan{p}, nil
 }
 
@@ -103,7 +109,7 @@ func (p *decided) check() error {
 	case p.Out == "" && files.In(p.Function.Type.Result):
 		return fault.Invalid("%s returns files: name a folder for them with --out", p.Function.Name)
 	case p.Deadline != 0:
-		return cmp.Or(engine.CheckDeadline(p.Function, p.Deadline), p.Files.Check())
+		return cmp.Or(p.Timing.CheckDeadline(p.Function, p.Deadline), p.Files.Check())
 	}
 	return p.Files.Check()
 }

@@ -45,6 +45,14 @@ func (r Resources) times(n int) Resources {
 	return Resources{r.Memory * int64(n), r.Sandboxes * int64(n), r.Descriptors * int64(n), r.Processors * int64(n)}
 }
 
+func (r Resources) plus(o Resources) Resources {
+	return Resources{r.Memory + o.Memory, r.Sandboxes + o.Sandboxes, r.Descriptors + o.Descriptors, r.Processors + o.Processors}
+}
+
+func (r Resources) over(n int) Resources {
+	return Resources{r.Memory / int64(n), r.Sandboxes / int64(n), r.Descriptors / int64(n), r.Processors / int64(n)}
+}
+
 func (r Resources) atLeast(o Resources) Resources {
 	return Resources{max(r.Memory, o.Memory), max(r.Sandboxes, o.Sandboxes), max(r.Descriptors, o.Descriptors), max(r.Processors, o.Processors)}
 }
@@ -54,21 +62,25 @@ func (r Resources) fits(one Resources) int {
 	return int(max(1, min(r.Memory/one.Memory, r.Sandboxes/one.Sandboxes, r.Descriptors/one.Descriptors, r.Processors/one.Processors)))
 }
 
-// share works out what a call holds. Its steps run one at a time, but the
-// resident ones all have their executors from the start.
+// share works out what a call holds. Steps that overlap hold theirs together, and
+// the resident ones all have their executors from the start.
 func (p *decided) share() {
-	var resident Resources
+	var resident, together Resources
+	overlap := p.Timing.Overlap(p.Function)
 	unhurried := len(p.Function.Exposures) > 0
 	for i, s := range slices.Backward(p.Steps) {
 		need := s.Needs
-		if unhurried = unhurried && len(s.Services) == 0 && !p.Timing.Pads(s.Step); unhurried {
+		if unhurried = unhurried && i >= overlap && len(s.Services) == 0 && !p.Timing.Pads(s.Step); unhurried {
 			p.Steps[i].Unhurried, need.Processors = true, 0
 		}
 		if s.Resident && s.Task.Kind != contract.VM {
 			resident.Sandboxes, resident.Descriptors = resident.Sandboxes+need.Sandboxes, resident.Descriptors+need.Descriptors
 			need.Sandboxes, need.Descriptors = 0, 0
 		}
-		p.Share = p.Share.atLeast(need)
+		if i < overlap {
+			together = together.plus(need)
+		}
+		p.Share = p.Share.atLeast(need).atLeast(together)
 	}
 	if p.Output.Pass() == nil {
 		p.Share = p.Share.atLeast(needs(contract.Task{Kind: contract.VM, CPUs: 1, Limits: contract.Limits{Memory: GateMemory}}))

@@ -60,6 +60,8 @@ type Step struct {
 	Padded  bool        `json:"padded"`
 	// OverrunMS is how far the step went past its slot, rounded up.
 	OverrunMS int64 `json:"overrun_ms,omitempty"`
+	// FullTurns counts the turns in which the step was still computing when it had to stop, or left bytes unsent.
+	FullTurns int64 `json:"full_turns,omitempty"`
 	// Certificate is that of the step's sandbox; with each, of the first. Every other passed the same checks.
 	Certificate []seal.Line `json:"certificate,omitempty"`
 }

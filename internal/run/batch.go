@@ -48,7 +48,7 @@ func (b *Batch) read(ctx context.Context, x *execution) error {
 		return err
 	}
 	b.execution, x.plan = x, batch
-	b.engine = engine.Batch{Function: batch.Function, Timing: batch.Timing, Waiting: x.waiting}
+	b.engine = engine.Batch{Function: batch.Function, Timing: batch.Timing, Clock: x.clock, Waiting: x.waiting}
 	for _, s := range batch.Steps {
 		if b.engine.Steps = append(b.engine.Steps, engine.BatchStep{Jobs: s.Jobs, Rate: s.Rate}); s.Jobs < batch.Jobs {
 			x.say.Notice("step %q runs %s at once, not %d, since this machine has no room for more", s.Name, text.Count(s.Jobs, "row"), batch.Jobs)

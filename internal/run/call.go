@@ -28,7 +28,7 @@ func (c *Call) read(ctx context.Context, x *execution) error {
 	if err != nil {
 		return fault.Invalid("input: %w", err)
 	}
-	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Waiting: x.waiting}
+	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Clock: x.clock, Waiting: x.waiting}
 	c.engine.Read(ctx, input)
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
@@ -96,7 +95,7 @@ func (x *execution) seal(ctx context.Context) error {
 
 func (x *execution) checkDeadline(ctx context.Context) error {
 	if deadline, ok := ctx.Deadline(); ok && ctx.Err() == nil {
-		return engine.CheckDeadline(x.plan.Function, time.Until(deadline))
+		return x.plan.Timing.CheckDeadline(x.plan.Function, time.Until(deadline))
 	}
 	return ctx.Err()
 }

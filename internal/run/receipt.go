@@ -31,7 +31,7 @@ func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failur
 	var usage egress.Usage
 	for i, s := range x.steps {
 		out := outcomes[i]
-		step := receipt.Step{Name: s.Name, Outcome: receipt.OK, Padded: out.Padded,
+		step := receipt.Step{Name: s.Name, Outcome: receipt.OK, Padded: out.Padded, FullTurns: out.FullTurns,
 			OverrunMS: (out.Overrun + time.Millisecond - 1).Milliseconds(), Certificate: s.certificate.Load().Lines()}
 		if out.Skipped {
 			step.Outcome = receipt.Skipped

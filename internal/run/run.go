@@ -23,6 +23,7 @@ import (
 	"example.com/cordon/internal/sandbox"
 	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/sandbox/wasm"
+	"example.com/cordon/internal/turns"
 )
 
 // A Runner executes one plan, any number of times and from any number of
@@ -31,6 +32,7 @@ type Runner struct {
 	Config
 	tasks  []sandbox.Task // in the function's order
 	budget *budget
+	clock  func() turns.Clock
 	say    event.Sink // the caller's, which never blocks
 	flush  func()
 }
@@ -54,7 +56,7 @@ func New(cfg Config, blob func(digest.Digest) []byte) (*Runner, error) {
 	if cfg.Host.Platform != nil {
 		_ = cfg.Host.Platform.Sweep(cfg.Host) // what is left stays for prune to report
 	}
-	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget()}
+	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget(), clock: turns.Exact}
 	r.say, r.flush = cfg.Host.Events.Spool()
 	for _, s := range p.Steps {
 		var task sandbox.Task = wasm.New(cfg.Host.Executor, s.Task, blob(s.Task.Wasm), s.Resident)

@@ -15,6 +15,7 @@ import (
 	"example.com/cordon/internal/plan"
 	"example.com/cordon/internal/sandbox"
 	"example.com/cordon/internal/seal"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
@@ -134,7 +135,11 @@ func (u *use) Ready(ctx context.Context) error {
 			return fault.Cancelled.Errorf("%w", err)
 		}
 	}
-	return u.reserve(ctx)
+	err := u.reserve(ctx)
+	if seat := turns.From(ctx); err == nil && seat != nil {
+		u.session.Pace(seat)
+	}
+	return err
 }
 
 func (u *use) Width() int { return u.step.Width }
@@ -176,6 +181,7 @@ func (u *use) End(ctx context.Context) {
 		}
 	}
 	u.mu.Unlock()
-	u.reserved.Release(ctx)
+	reserved := u.reserved
 	u.reserved = nil
+	turns.From(ctx).Later(func() { reserved.Release(ctx) })
 }

@@ -33,6 +33,8 @@ type Terms struct {
 	Secrets []Secret               `json:"secrets,omitempty"`
 	// Images are listed because an image is not the author's to send: it may be one that the caller saved.
 	Images []string `json:"images,omitempty"`
+	// Parallel lets steps overlap, which hides their timing less fully than padding does.
+	Parallel bool `json:"parallel,omitempty"`
 }
 
 // A Relay lets one service's answer reach another, in one function.
@@ -80,7 +82,7 @@ func (c Choice) Terms(a *flow.Analysis) (Terms, error) {
 
 // needs returns the tightest terms that a is within.
 func needs(a *flow.Analysis) Terms {
-	t := Terms{Gates: map[string]policy.Tier{}}
+	t := Terms{Gates: map[string]policy.Tier{}, Parallel: a.Contract.Parallel()}
 	var tiers []policy.Tier
 	asked := map[Secret]bool{}
 	for _, f := range a.Functions {
@@ -123,6 +125,9 @@ func needs(a *flow.Analysis) Terms {
 func (t Terms) breaches(a *flow.Analysis) (found []string) {
 	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	n := needs(a)
+	if n.Parallel && !t.Parallel {
+		add("its steps now overlap (parallel = true)")
+	}
 	if n.MaxTime > t.MaxTime {
 		add("a call may take %v, and your --max-time is %v", n.MaxTime, t.MaxTime)
 	}
@@ -178,6 +183,9 @@ func (t Terms) String() string {
 	count(len(t.Relays), "relay")
 	count(len(t.Secrets), "secret")
 	count(len(t.Images), "image")
+	if t.Parallel {
+		words = append(words, "parallel")
+	}
 	if t.Screen {
 		words = append(words, "screened")
 	}

@@ -38,6 +38,8 @@ func Parse(t *Type, data []byte) (Value, error) {
 type Parser struct {
 	// Bulk, if set, replaces the string that names each file and dir. at is its JSON path.
 	Bulk func(kind Kind, at, name string) (string, error)
+	// Yield, if set, is called every few tens of kilobytes, and may hold the parser up.
+	Yield func(context.Context)
 }
 
 // Parse is the package's Parse. It gives up promptly when ctx ends, so that
@@ -150,6 +152,9 @@ func (p *parser) value(t *Type) error {
 		return errTooLarge
 	}
 	p.checkAt = min(len(p.out)+32<<10, MaxSize)
+	if p.Yield != nil {
+		p.Yield(p.ctx)
+	}
 	return p.ctx.Err()
 }
 

@@ -141,7 +141,7 @@ func (r *reserved) Release(ctx context.Context) {
 		}
 	}
 	for _, e := range all {
-		e.Close()
+		e.Close(ctx)
 	}
 }
 

@@ -267,7 +267,7 @@ func (p *Pool) Run(ctx context.Context, call Call) (value.Value, *seal.Certifica
 	if err != nil {
 		return nil, nil, err
 	}
-	defer s.Close()
+	defer s.Close(ctx)
 	result, err := s.Exec(ctx, call)
 	return result, s.Certificate(), err
 }
@@ -284,7 +284,7 @@ func TestIdleExecutorsAreCapped(t *testing.T) {
 		taken = append(taken, s)
 	}
 	for _, s := range taken {
-		s.Close()
+		s.Close(t.Context())
 	}
 	<-taken[3].e.exited
 	if len(p.idle) != 2 {

@@ -87,7 +87,7 @@ func translate(ctx context.Context, cfg Config, how wire.Kind, source []byte, w 
 		return err
 	}
 	defer p.close()
-	return p.during(ctx, func() error {
+	return p.during(ctx, nil, func() error {
 		if _, err := p.conn.Write(source); err != nil {
 			return p.lost(err)
 		}

@@ -58,7 +58,7 @@ func (p *Pool) launch(ctx context.Context, code *store.Entry) (*executor, error)
 		return nil, err
 	}
 	e := &executor{process: proc, input: make([]byte, 0, wire.MaxData)}
-	if err := e.during(ctx, func() error { return p.load(e, code) }); err != nil {
+	if err := e.during(ctx, nil, func() error { return p.load(e, code) }); err != nil {
 		e.close()
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/sandbox/wasm/wire"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
+	"example.com/cordon/internal/turns"
 )
 
 // overhead is the memory that an executor may use beyond its task's limit and
@@ -123,7 +124,7 @@ func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
 func (p *Pool) Warm(ctx context.Context) error {
 	e, err := p.take(ctx)
 	if err == nil {
-		p.put(e)
+		p.put(ctx, e)
 	}
 	return err
 }
@@ -168,6 +169,9 @@ func (p *Pool) take(ctx context.Context) (*executor, error) {
 	if e, err := p.takeIdle(); e != nil || err != nil {
 		return e, err
 	}
+	if turns.From(ctx) != nil { // its lane must not wait for another
+		return p.add(ctx)
+	}
 	select {
 	case starting <- struct{}{}:
 		defer func() { <-starting }()
@@ -195,11 +199,12 @@ func (p *Pool) takeIdle() (*executor, error) {
 	return nil, nil
 }
 
-// put keeps e for another call, unless the process has enough that are idle.
-func (p *Pool) put(e *executor) {
+// put keeps e for another call, unless the process has enough that are idle. A lane keeps
+// all of its own, or it would learn how many the others have.
+func (p *Pool) put(ctx context.Context, e *executor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.idle) > 0 && idlers.Load() >= p.cfg.MaxIdle {
+	if p.closed || len(p.idle) > 0 && idlers.Load() >= p.cfg.MaxIdle && turns.From(ctx) == nil {
 		e.kill()
 	} else {
 		p.setIdle(append(p.idle, e))

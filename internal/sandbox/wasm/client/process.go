@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,14 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/sandbox/wasm/wire"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/turns"
 )
 
 // startTime bounds an executor's start and its loading of code.
@@ -31,6 +34,7 @@ type process struct {
 	pipes       [3]*os.File // our ends of its stdin, stdout and stderr
 	conn        *wire.Conn
 	exited      chan struct{}
+	retired     atomic.Bool
 	confinement *seal.Confinement
 }
 
@@ -43,7 +47,7 @@ func start(ctx context.Context, path string, data int64) (*process, error) {
 	if err != nil {
 		return nil, fault.Host.Errorf("cannot start the executor (install cordon-wasm beside cordon): %w", err)
 	}
-	err = p.during(ctx, func() error {
+	err = p.during(ctx, nil, func() error {
 		hello, err := p.receive(wire.Hello)
 		if err != nil {
 			return err
@@ -133,24 +137,60 @@ func (p *process) alive() bool {
 	}
 }
 
-// during runs talk, and kills the executor if ctx ends first.
-func (p *process) during(ctx context.Context, talk func() error) error {
-	stop := context.AfterFunc(ctx, p.kill)
+// during runs talk, and ends the executor if ctx ends first. If ctx is that of a
+// step that takes turns, so does the executor, with the requests r, which may be nil.
+func (p *process) during(ctx context.Context, r *requests, talk func() error) error {
+	seat := turns.From(ctx)
+	if seat != nil {
+		r = cmp.Or(r, new(requests))
+		r.actor, r.began = seat.Attach(ctx, paced{p, r})
+		defer r.actor.Detach()
+	}
+	retired := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		p.retire(seat)
+		close(retired)
+	})
 	err := talk()
 	if !stop() {
+		<-retired
 		return ended(ctx)
 	}
 	return err
+}
+
+// paced is an executor as its lane controls it. A signal stops all of its threads,
+// in the task's code, in a host call or in Wasmtime.
+type paced struct {
+	*process
+	*requests
+}
+
+func (p paced) Pause()  { p.signal(sigStop) }
+func (p paced) Resume() { p.signal(sigCont) }
+
+func (p *process) signal(s os.Signal) { _ = p.cmd.Process.Signal(s) } // it may be gone already
+
+// retire is kill, except that under turns the executor is only stopped at first,
+// since the freeing of its memory would show in other lanes.
+func (p *process) retire(seat *turns.Seat) {
+	if seat == nil {
+		p.kill()
+	} else if !p.retired.Swap(true) {
+		p.signal(sigStop)
+		p.closePipes()
+		seat.Later(p.kill)
+	}
 }
 
 // ended returns the error for a context that is done.
 func ended(ctx context.Context) error {
 	cause := context.Cause(ctx)
 	switch {
-	case errors.Is(ctx.Err(), context.Canceled):
-		return fault.Cancelled.Errorf("%w", cause)
 	case errors.Is(cause, context.DeadlineExceeded):
 		return errTimeout
+	case errors.Is(ctx.Err(), context.Canceled):
+		return fault.Cancelled.Errorf("%w", cause)
 	}
 	return fault.Timeout.Errorf("%w", cause)
 }
@@ -193,6 +233,9 @@ func failure(kind wire.Failure, message string) error {
 
 // lost explains a broken pipe by what the executor wrote to its stderr.
 func (p *process) lost(err error) error {
+	if p.retired.Load() {
+		return fault.Crash.Errorf("the executor was stopped")
+	}
 	_ = p.cmd.Process.Kill() // so that its stderr ends
 	last, readErr := io.ReadAll(io.LimitReader(p.pipes[2], 1024))
 	if readErr != nil { // kill closed the pipe

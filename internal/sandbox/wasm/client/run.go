@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"example.com/cordon/internal/sandbox/wasm/wire"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/turns"
 	"example.com/cordon/internal/value"
 )
 
@@ -25,9 +27,9 @@ type Call struct {
 
 // A Sealed is an executor that has been measured and has loaded the task. Only it can run one.
 type Sealed struct {
-	pool   *Pool
-	e      *executor
-	failed bool
+	pool          *Pool
+	e             *executor
+	failed, paced bool
 }
 
 // Seal takes an executor out of the pool, or starts one. Close returns it.
@@ -46,21 +48,26 @@ func (s *Sealed) Certificate() *seal.Certificate { return s.e.certificate }
 func (s *Sealed) Failed() bool { return s.failed }
 
 // Close gives the executor back to its pool.
-func (s *Sealed) Close() {
-	if !s.failed {
-		s.pool.put(s.e)
+func (s *Sealed) Close(ctx context.Context) {
+	if s.failed {
+		return
 	}
+	if s.paced {
+		_ = s.e.conn.Send(wire.Frame{Kind: wire.Release}) // its next use reports a broken pipe
+	}
+	s.pool.put(ctx, s.e)
 }
 
 // Exec calls the task in a fresh instance and returns its checked result.
-// The deadline of ctx is the time limit; without one, the task's own applies.
+// The end of ctx is the time limit; if it has no deadline or timetable, the task's own applies.
 // An error has a fault.Cause.
 func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
 	e, task := s.e, s.pool.task
 	if len(call.Args) != len(task.Type.Params) {
 		return nil, fault.Host.Errorf("the task takes %s, not %d", text.Count(len(task.Type.Params), "argument"), len(call.Args))
 	}
-	if _, ok := ctx.Deadline(); !ok {
+	seat := turns.From(ctx)
+	if _, ok := ctx.Deadline(); !ok && seat == nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, task.Limits.Timeout)
 		defer cancel()
@@ -69,18 +76,20 @@ func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
 		return nil, ended(ctx)
 	}
 	var output []byte
-	if err := e.during(ctx, func() (err error) {
-		output, err = e.call(ctx, e.certificate, task, call)
+	requests := &requests{ctx: ctx, transport: call.HTTP}
+	defer requests.close()
+	if err := e.during(ctx, requests, func() (err error) {
+		output, err = e.call(ctx, task, call, requests)
 		return err
 	}); err != nil {
-		e.kill()
+		e.retire(seat)
 		s.failed = true
 		return nil, err
 	}
-	if task.Type.Result == nil {
+	if s.paced = seat != nil; task.Type.Result == nil {
 		return value.Null, nil
 	}
-	result, err := value.Parser{}.Parse(ctx, task.Type.Result, output)
+	result, err := value.Parser{Yield: seat.Await}.Parse(ctx, task.Type.Result, output)
 	if ctx.Err() != nil {
 		return nil, ended(ctx)
 	}
@@ -92,12 +101,10 @@ func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
 
 // call is the only place that starts guest code. It serves the executor's
 // requests until the task ends, and returns its standard output.
-func (e *executor) call(ctx context.Context, certificate *seal.Certificate, task contract.Task, call Call) ([]byte, error) {
-	if !certificate.Covers(e.cmd.Process.Pid) {
+func (e *executor) call(ctx context.Context, task contract.Task, call Call, requests *requests) ([]byte, error) {
+	if !e.certificate.Covers(e.cmd.Process.Pid) {
 		return nil, fault.Seal.Errorf("the executor has no certificate")
 	}
-	requests := requests{ctx: ctx, transport: call.HTTP}
-	defer requests.close()
 	for _, variable := range call.Env {
 		if err := e.conn.Queue(wire.Frame{Kind: wire.Env, Data: []byte(variable)}); err != nil {
 			return nil, e.lost(err)
@@ -107,6 +114,10 @@ func (e *executor) call(ctx context.Context, certificate *seal.Certificate, task
 	deadline, _ := ctx.Deadline()
 	first := in.next(wire.Call, e.input)
 	first.A = int64(time.Until(deadline))
+	if requests.actor != nil { // its lane keeps its limit
+		_ = e.conn.Queue(wire.Frame{Kind: wire.Turns, A: requests.began.UnixNano()}) // Send reports a failure
+		first.A = math.MaxInt64 / 4
+	}
 	err := e.conn.Send(first)
 
 	var output []byte

@@ -24,6 +24,7 @@ func compileComponent(binary []byte) ([]byte, error) {
 type componentTask struct {
 	*component.Component
 	limit int64
+	used  bool // its last instance has yet to be freed
 }
 
 func loadComponent(native []byte, limit int64) (*componentTask, error) {
@@ -33,7 +34,7 @@ func loadComponent(native []byte, limit int64) (*componentTask, error) {
 	} else if err != nil {
 		return nil, failure{wire.Invalid, err}
 	}
-	return &componentTask{c, limit}, nil
+	return &componentTask{Component: c, limit: limit}, nil
 }
 
 // choose learns which export the calls are for, and answers with its signature.
@@ -52,9 +53,9 @@ func (c *componentTask) choose(conn *wire.Conn) error {
 	return conn.Send(wire.Frame{Kind: wire.Done})
 }
 
-func (c *componentTask) call(conn *wire.Conn, f wire.Frame, env []string) error {
-	limit, line := time.Duration(f.A), &hostLine{conn: conn}
-	cfg := wasi.Config{Log: line, Env: env, Deadline: time.Now().Add(limit), Transport: line}
+func (c *componentTask) call(conn *wire.Conn, f wire.Frame, env []string, clock *wire.Clock) error {
+	limit, line := time.Duration(f.A), &hostLine{conn: conn, clock: clock}
+	cfg := wasi.Config{Log: line, Env: env, Clock: clock, Deadline: clock.Now().Add(limit), Transport: line}
 	args, err := readInput(conn, f)
 	if err != nil {
 		return err
@@ -67,8 +68,15 @@ func (c *componentTask) call(conn *wire.Conn, f wire.Frame, env []string) error 
 	if err != nil {
 		return c.explain(err, line.starved)
 	}
-	defer c.Release() // after Done is sent, so the host does not wait for it
+	c.used = true
 	return conn.Send(wire.Frame{Kind: wire.Done})
+}
+
+func (c *componentTask) release() {
+	if c.used {
+		c.Release()
+		c.used = false
+	}
 }
 
 // readInput returns all the input of a Call, valid until the next Receive.
@@ -111,6 +119,7 @@ func (c *componentTask) explain(err error, starved bool) error {
 // A hostLine carries one call's log and HTTP operations to the host.
 type hostLine struct {
 	conn    *wire.Conn
+	clock   *wire.Clock
 	starved bool // the task's runtime said that it is out of memory
 }
 
@@ -125,6 +134,7 @@ func (l *hostLine) Do(op wire.Op, handle uint32, buf []byte) (int, error) {
 		return 0, err
 	}
 	reply, err := receive(l.conn, wire.Reply)
+	l.clock.Hear(reply)
 	copy(buf, reply.Data)
 	return int(reply.A), err
 }

@@ -24,8 +24,9 @@ type program struct {
 	linker  *wasmtime.Linker
 	initial int64 // bytes of memory at the start
 	limit   int64
-	buffer  []byte    // for input
-	current *instance // during a call
+	buffer  []byte          // for input
+	current *instance       // during a call
+	store   *wasmtime.Store // of the last call
 }
 
 func loadProgram(engine *wasmtime.Engine, native []byte, limit int64) (*program, error) {
@@ -74,15 +75,15 @@ func (p *program) bind(f hostFunc) func(*wasmtime.Caller, []wasmtime.Val) ([]was
 }
 
 // call runs a fresh instance. After an error the process must not go on.
-func (p *program) call(conn *wire.Conn, f wire.Frame, env []string) error {
+func (p *program) call(conn *wire.Conn, f wire.Frame, env []string, clock *wire.Clock) error {
 	if p.initial > p.limit {
 		return failf(wire.OutOfMemory, "the task starts with %s of memory, past its limit of %s", text.Size(p.initial), text.Size(p.limit))
 	}
-	in := &instance{conn: conn, env: env, began: time.Now(), limit: time.Duration(f.A), buffer: p.buffer}
+	in := &instance{conn: conn, env: env, clock: clock, began: clock.Now(), limit: time.Duration(f.A), buffer: p.buffer}
 	in.accept(f)
 	p.current = in
 	store := wasmtime.NewStore(p.engine)
-	defer store.Close() // after Done is sent, so the host does not wait for it
+	p.store = store
 	store.Limiter(p.limit, maxTableElements, 1, maxTables, 1)
 	store.SetEpochDeadline(1)
 	timer := time.AfterFunc(in.limit, p.engine.IncrementEpoch)
@@ -116,6 +117,13 @@ func (p *program) call(conn *wire.Conn, f wire.Frame, env []string) error {
 		return failf(wire.OutOfMemory, "the task ran out of memory at its limit of %s", text.Size(p.limit))
 	}
 	return err
+}
+
+func (p *program) release() {
+	if p.store != nil {
+		p.store.Close()
+		p.store = nil
+	}
 }
 
 // explain keeps the cause of Wasmtime's error, and drops its backtrace.

@@ -34,7 +34,9 @@ func Serve(in io.Reader, out io.Writer, data uint64) error {
 	}
 	f, _ := errors.AsType[failure](err)
 	message := err.Error()
-	return conn.Send(wire.Frame{Kind: wire.Fail, A: int64(f.kind), Data: []byte(message[:min(len(message), wire.MaxData)])})
+	err = conn.Send(wire.Frame{Kind: wire.Fail, A: int64(f.kind), Data: []byte(message[:min(len(message), wire.MaxData)])})
+	_, _ = conn.Receive() // the host chooses when this process's memory is freed
+	return err
 }
 
 func serve(conn *wire.Conn, data uint64) error {
@@ -84,7 +86,9 @@ func serve(conn *wire.Conn, data uint64) error {
 
 // A loaded task runs each call in a fresh instance. After an error the process must not go on.
 type loaded interface {
-	call(conn *wire.Conn, f wire.Frame, env []string) error
+	call(conn *wire.Conn, f wire.Frame, env []string, clock *wire.Clock) error
+	// release frees the last call's instance, if it has not been.
+	release()
 }
 
 func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, kind string, size, memory int64) error {
@@ -115,14 +119,22 @@ func serveCalls(conn *wire.Conn, engine *wasmtime.Engine, kind string, size, mem
 		}
 	}
 	var env []string
-	for {
+	for clock := new(wire.Clock); ; {
 		f, err := conn.Receive()
 		switch {
 		case err != nil:
+		case f.Kind == wire.Release:
+			task.release()
+		case f.Kind == wire.Turns:
+			clock = wire.Coarse(conn, f)
 		case f.Kind == wire.Env:
 			env = append(env, string(f.Data))
 		case f.Kind == wire.Call:
-			err, env = task.call(conn, f, env), nil
+			task.release()
+			if err = task.call(conn, f, env, clock); err == nil && !clock.IsCoarse() {
+				task.release() // after Done is sent, so the host does not wait for it
+			}
+			env, clock = nil, new(wire.Clock)
 		default:
 			err = unexpected(f)
 		}

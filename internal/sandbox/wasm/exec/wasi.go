@@ -34,6 +34,7 @@ var (
 type instance struct {
 	conn  *wire.Conn
 	env   []string
+	clock *wire.Clock
 	began time.Time
 	limit time.Duration
 
@@ -90,6 +91,7 @@ func (in *instance) http(a args) int32 {
 		return wire.Failed
 	}
 	reply := in.ask(wire.PackHTTP(op, a[1], buf))
+	in.clock.Hear(reply)
 	copy(buf, reply.Data)
 	return int32(reply.A)
 }
@@ -187,12 +189,12 @@ func (in *instance) list(list []string, a args) int32 {
 // now reads the wall clock, or one that starts with the call.
 func (in *instance) now(clock uint32) uint64 {
 	if clock == 0 {
-		return uint64(time.Now().UnixNano())
+		return uint64(in.clock.Now().UnixNano())
 	}
-	return uint64(time.Since(in.began)) + 1 // Go's runtime refuses 0
+	return uint64(in.clock.Now().Sub(in.began)) + 1 // Go's runtime refuses 0
 }
 
-func (in *instance) clock(id, ptr uint32, value uint64) int32 {
+func (in *instance) putTime(id, ptr uint32, value uint64) int32 {
 	if id > 3 {
 		return invalid
 	}
@@ -233,8 +235,8 @@ func (in *instance) poll(a args) int32 {
 		soonest = min(soonest, waits[i])
 	}
 	// A task that sleeps past its limit is not woken: it times out then.
-	left := max(in.limit-time.Since(in.began), 0)
-	if time.Sleep(time.Duration(min(soonest, uint64(left)))); soonest > uint64(left) {
+	left := max(in.limit-in.clock.Now().Sub(in.began), 0)
+	if in.fail(in.clock.Sleep(time.Duration(min(soonest, uint64(left))))); soonest > uint64(left) {
 		in.fail(errTimedOut)
 	}
 	count := uint32(0)

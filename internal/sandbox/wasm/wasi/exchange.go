@@ -158,7 +158,7 @@ func (x *exchange) accept(data []byte) {
 			entries = append(entries, field{strings.ToLower(name), value})
 		}
 	}
-	x.status, x.headers, x.heard = head.Status, x.h.newFields(entries, true), time.Now()
+	x.status, x.headers, x.heard = head.Status, x.h.newFields(entries, true), x.h.now()
 	if head.Length == 0 {
 		x.end(nil)
 	}
@@ -173,7 +173,7 @@ func (x *exchange) fill() bool {
 	switch data, n := x.h.receive(wire.OpRead, x.handle, room); {
 	case n > 0:
 		x.unread.push(x.h, data)
-		x.heard = time.Now()
+		x.heard = x.h.now()
 		return true
 	case n == 0:
 		x.end(nil)

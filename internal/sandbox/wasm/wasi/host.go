@@ -23,9 +23,10 @@ type Transport interface {
 
 // Config is all that one call can reach.
 type Config struct {
-	Log       io.Writer // stdout and stderr, in writes of at most wire.MaxData
-	Env       []string  // NAME=VALUE
-	Deadline  time.Time // no function blocks past it
+	Log       io.Writer   // stdout and stderr, in writes of at most wire.MaxData
+	Env       []string    // NAME=VALUE
+	Clock     *wire.Clock // the only source of time
+	Deadline  time.Time   // no function blocks past it
 	Transport Transport
 }
 
@@ -74,7 +75,9 @@ type entry struct {
 type dropper interface{ drop() }
 
 // NewHost returns the Host for a fresh instance.
-func NewHost(cfg Config) *Host { return &Host{cfg: cfg, began: time.Now()} }
+func NewHost(cfg Config) *Host { return &Host{cfg: cfg, began: cfg.Clock.Now()} }
+
+func (h *Host) now() time.Time { return h.cfg.Clock.Now() }
 
 // Call runs f. The result's Kind is Other if f has none, and its Data is valid
 // until the next Call. An Own argument is consumed, without a Drop.

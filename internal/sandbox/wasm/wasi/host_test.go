@@ -22,7 +22,7 @@ type guest struct {
 
 func newGuest(t *testing.T) *guest {
 	g := &guest{T: t}
-	g.h = NewHost(Config{Log: &g.log, Env: []string{"KEY=a=b"}, Deadline: time.Now().Add(time.Minute), Transport: &g.service})
+	g.h = NewHost(Config{Log: &g.log, Env: []string{"KEY=a=b"}, Clock: new(wire.Clock), Deadline: time.Now().Add(time.Minute), Transport: &g.service})
 	return g
 }
 

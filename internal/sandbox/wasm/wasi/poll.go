@@ -43,7 +43,7 @@ func poll(h *Host, a args) Value {
 
 // due reports whether t has come. If not, block wakes for it.
 func (h *Host) due(t time.Time) bool {
-	if !time.Now().Before(t) {
+	if !h.now().Before(t) {
 		return true
 	}
 	if t.Before(h.wake) {
@@ -64,10 +64,12 @@ func (h *Host) block(ready pollable) {
 		if ready() {
 			return
 		}
-		switch wait := time.Until(h.wake); {
+		switch wait := h.wake.Sub(h.now()); {
 		case len(h.open) != open: // a request ended, perhaps after another pollable had looked at it
 		case open == 0 || wait < time.Millisecond:
-			time.Sleep(wait)
+			if err := h.cfg.Clock.Sleep(wait); err != nil {
+				panic(trap{err})
+			}
 		default:
 			h.do(wire.OpWait, uint32(min(wait, time.Hour).Milliseconds()), nil)
 		}

@@ -191,7 +191,7 @@ func timeout(name string, field func(*options) **time.Duration) table {
 func handle(h *Host, a args) Value {
 	r := take[*request](h, a.at(0))
 	defer r.drop()
-	x := &exchange{h: h, heard: time.Now()}
+	x := &exchange{h: h, heard: h.now()}
 	if v, given := a.at(1).option(); given {
 		x.options = *take[*options](h, v)
 	}

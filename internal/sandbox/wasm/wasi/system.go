@@ -13,13 +13,13 @@ const maxRandom = 1 << 20 // bytes at a time
 
 // The monotonic clock starts with the call, so it tells nothing of earlier ones.
 var monotonicClock = table{
-	"now":        func(h *Host, _ args) Value { return u64(uint64(time.Since(h.began)) + 1) }, // Go's runtime refuses 0
+	"now":        func(h *Host, _ args) Value { return u64(uint64(h.now().Sub(h.began)) + 1) }, // Go's runtime refuses 0
 	"resolution": always(u64(1)),
 	"subscribe-instant": func(h *Host, a args) Value {
 		return h.timer(h.began.Add(duration(a.at(0))))
 	},
 	"subscribe-duration": func(h *Host, a args) Value {
-		return h.timer(time.Now().Add(duration(a.at(0))))
+		return h.timer(h.now().Add(duration(a.at(0))))
 	},
 }
 
@@ -29,7 +29,7 @@ func duration(v Value) time.Duration { return time.Duration(min(v.uint(), 1<<61)
 func (h *Host) timer(at time.Time) Value { return h.subscribe(func() bool { return h.due(at) }) }
 
 var wallClock = table{
-	"now":        func(*Host, args) Value { return datetime(time.Now()) },
+	"now":        func(h *Host, _ args) Value { return datetime(h.now()) },
 	"resolution": always(datetime(time.Unix(0, 1))),
 }
 

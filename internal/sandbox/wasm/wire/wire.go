@@ -9,7 +9,7 @@
 //	host      Data... Compile     executor  Data... Done
 //	host      Load, raw code      executor  Done
 //	host      Export              executor  Data... Done    (components only)
-//	host      Env... Call         executor  (Data | Log | a request)... Done
+//	host      Env... [Turns] Call executor  (Data | Log | a request)... Done
 //
 // The requests are Input and HTTP, and each gets one Reply. Fail may take the
 // place of Hello or Done. A small call is one write and one read on each side.
@@ -24,7 +24,7 @@ import (
 
 // Version changes with the protocol, Wasmtime or the engine's settings. It is
 // part of the key of cached native code.
-const Version = 4
+const Version = 5
 
 // Limits on what crosses the wire.
 const (
@@ -51,10 +51,12 @@ const (
 	Log                      // a piece of the task's log
 	Input                    // send more input; the Reply's B is 1 with the last of it
 	HTTP                     // A is an Op; B is a handle and a size, see PackHTTP
-	Reply                    // A is the result of an HTTP operation
+	Reply                    // A is the result of an HTTP operation; after OpWait in turns, B is the time
 	Done                     // A is the size of the code, after Load
 	Fail                     // A is a Failure, Data a message
 	Export                   // Data names the function to call; the answer is a Signature
+	Turns                    // the next Call takes turns; A is its time at the start, in ns since 1970
+	Release                  // free the last instance, which a call that takes turns leaves to this or the next Call
 )
 
 // A Failure is the executor's account of what went wrong.

@@ -1,0 +1,108 @@
+package turns
+
+import (
+	"net"
+	"sync"
+	"time"
+)
+
+// A conn is a connection that touches its socket only at its lane's fixed points.
+// It has no deadlines: Close is what ends a Read or a Write.
+type conn struct {
+	net.Conn
+	seat   *Seat
+	socket socket
+
+	// Under the lane's lock.
+	moved         sync.Cond
+	in, out       []byte
+	inErr, outErr error
+	closed        bool
+}
+
+// Wrap puts a new connection on the timetable.
+func (s *Seat) Wrap(raw net.Conn) (net.Conn, error) {
+	socket, err := socketOf(raw)
+	if err != nil {
+		return nil, err
+	}
+	l, c := s.lane, &conn{Conn: raw, seat: s, socket: socket}
+	c.moved.L = &l.mu
+	l.change(func() { l.conns = append(l.conns, c) })
+	return c, nil
+}
+
+func (c *conn) Read(p []byte) (int, error) {
+	c.moved.L.Lock()
+	defer c.moved.L.Unlock()
+	for len(c.in) == 0 && c.inErr == nil {
+		c.moved.Wait()
+	}
+	if len(c.in) == 0 {
+		return 0, c.inErr
+	}
+	n := copy(p, c.in)
+	c.in = c.in[n:]
+	return n, nil
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	c.moved.L.Lock()
+	defer c.moved.L.Unlock()
+	for len(c.out) >= Quota && c.outErr == nil {
+		c.moved.Wait()
+	}
+	if c.outErr != nil {
+		return 0, c.outErr
+	}
+	c.out = append(c.out, p...)
+	return len(p), nil
+}
+
+// Close takes effect at the next sending point, with as much as can be sent then.
+func (c *conn) Close() error {
+	c.seat.lane.change(func() { c.closed, c.in, c.inErr, c.outErr = true, nil, net.ErrClosed, net.ErrClosed })
+	c.moved.Broadcast()
+	return nil
+}
+
+// SetLinger is for a connection that is being cut: nothing more of it is sent.
+func (c *conn) SetLinger(seconds int) error {
+	c.seat.lane.change(func() { c.out, c.outErr = nil, net.ErrClosed })
+	return c.socket.SetLinger(seconds)
+}
+
+func (*conn) SetDeadline(time.Time) error      { return nil }
+func (*conn) SetReadDeadline(time.Time) error  { return nil }
+func (*conn) SetWriteDeadline(time.Time) error { return nil }
+
+func (c *conn) pending() bool { return len(c.out) > 0 || c.closed }
+
+// receive takes up to most bytes of what has arrived, if there is room for them.
+func (c *conn) receive(most int) (n int, ended bool) {
+	if most = min(most, Quota-len(c.in)); most <= 0 || c.inErr != nil {
+		return 0, false
+	}
+	buffer := buffers.Get().(*[Quota]byte)
+	defer buffers.Put(buffer)
+	if n, c.inErr = c.socket.read(buffer[:most]); n > 0 || c.inErr != nil {
+		c.in = append(c.in, buffer[:n]...)
+		c.moved.Broadcast()
+	}
+	return n, c.inErr != nil
+}
+
+var buffers = sync.Pool{New: func() any { return new([Quota]byte) }}
+
+// send writes up to most bytes, as far as the socket has room.
+func (c *conn) send(most int) int {
+	if most = min(most, len(c.out)); most == 0 {
+		return 0
+	}
+	n, err := c.socket.write(c.out[:most])
+	if c.out = c.out[n:]; err != nil {
+		c.out, c.outErr = nil, err
+	}
+	c.moved.Broadcast()
+	return n
+}

@@ -8,13 +8,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"time"
 )
 
-// A trial is a secret bit, and the gaps between requests that a service saw.
+// A trial is a secret bit, and the measures that a service took, such as gaps between requests.
 type trial struct {
 	bit  int
-	gaps [2]time.Duration
+	seen []float64
 }
 
 // shuffledBits returns n bits, half of them set.
@@ -29,44 +28,72 @@ func shuffledBits(random *rand.Rand, n int) []int {
 // accuracy is the percentage of bits guessed, each from the trials before it.
 // Without a leak such guesses are as good as independent tosses of a coin, which
 // cross-validated ones are not: over 200 trials they pass 60% once in 500 times.
+//
+// The earlier trials vote, for each measure, and their log odds are added up.
+// So a guess can use a shift either way, or a difference in spread.
 func accuracy(trials []trial) float64 {
+	known := make([][]sample, len(trials[0].seen)) // for each measure, in order of value
 	right := 0
-	for i, t := range trials {
-		if guess(trials[:i], t.gaps) == t.bit {
+	for _, t := range trials {
+		var evidence float64
+		for i, value := range t.seen {
+			at, _ := slices.BinarySearchFunc(known[i], value, func(s sample, v float64) int { return cmp.Compare(s.value, v) })
+			evidence += logOdds(nearest(known[i], at, value)) - logOdds(known[i])
+			known[i] = slices.Insert(known[i], at, sample{value, t.bit})
+		}
+		if (evidence > 0) == (t.bit == 1) {
 			right++
 		}
 	}
 	return 100 * float64(right) / float64(len(trials))
 }
 
-// guess has the nearest quarter of the known trials vote, for each gap, and adds
-// up the log odds. So it can use a shift either way, or a difference in spread.
-func guess(known []trial, gaps [2]time.Duration) int {
-	logOdds := func(trials []trial) float64 {
-		count := [2]float64{1, 1}
-		for _, t := range trials {
-			count[t.bit]++
-		}
-		return math.Log(count[1] / count[0])
-	}
-	var evidence float64
-	for i, gap := range gaps {
-		nearest := slices.SortedFunc(slices.Values(known), func(a, b trial) int {
-			return cmp.Compare((a.gaps[i] - gap).Abs(), (b.gaps[i] - gap).Abs())
-		})
-		evidence += logOdds(nearest[:(len(known)+3)/4]) - logOdds(known)
-	}
-	if evidence > 0 {
-		return 1
-	}
-	return 0
+// A sample is one measure of a trial.
+type sample struct {
+	value float64
+	bit   int
 }
 
-// shift is how much longer the median of a gap is when the bit is set.
-func shift(trials []trial, gap int) time.Duration {
-	var by [2][]time.Duration
+// nearest returns the quarter of known that is nearest to value, which belongs at
+// index at, and any that are as near as the last of those.
+func nearest(known []sample, at int, value float64) []sample {
+	from, to := at, at
+	for reach := -1.0; to-from < len(known); {
+		below, above := math.Inf(1), math.Inf(1)
+		if from > 0 {
+			below = value - known[from-1].value
+		}
+		if to < len(known) {
+			above = known[to].value - value
+		}
+		if to-from >= (len(known)+3)/4 && min(below, above) > reach {
+			break
+		}
+		if reach = min(below, above); below < above {
+			from--
+		} else {
+			to++
+		}
+	}
+	return known[from:to]
+}
+
+func logOdds(samples []sample) float64 {
+	count := [2]float64{1, 1}
+	for _, s := range samples {
+		count[s.bit]++
+	}
+	return math.Log(count[1] / count[0])
+}
+
+// chance is how far from 50% the accuracy of so many tosses of a coin is, once in a thousand runs.
+func chance(trials int) float64 { return 3.29 * 50 / math.Sqrt(float64(trials)) }
+
+// shift is how much greater the median of a measure is when the bit is set.
+func shift(trials []trial, measure int) float64 {
+	var by [2][]float64
 	for _, t := range trials {
-		by[t.bit] = append(by[t.bit], t.gaps[gap])
+		by[t.bit] = append(by[t.bit], t.seen[measure])
 	}
 	return median(by[1]) - median(by[0])
 }
@@ -89,16 +116,26 @@ func TestGuess(t *testing.T) {
 		for range runs {
 			var trials []trial
 			for _, bit := range shuffledBits(random, 200) {
-				gaps := [2]float64{random.NormFloat64(), random.NormFloat64()}
+				gaps := []float64{random.NormFloat64(), random.NormFloat64()}
 				if bit == 1 {
 					gaps[c.gap] = gaps[c.gap]*c.spread + c.shift
 				}
-				trials = append(trials, trial{bit, [2]time.Duration{time.Duration(gaps[0] * 1e6), time.Duration(gaps[1] * 1e6)}})
+				trials = append(trials, trial{bit, gaps})
 			}
 			mean += accuracy(trials) / runs
 		}
 		if mean < c.least || mean > c.most {
 			t.Errorf("%s: guessed %.1f%%, want from %v to %v", c.name, mean, c.least, c.most)
 		}
+	}
+}
+
+func TestGuessFromCounts(t *testing.T) {
+	var trials []trial
+	for _, bit := range shuffledBits(rand.New(rand.NewPCG(1, 2)), 2000) {
+		trials = append(trials, trial{bit, []float64{7, float64(bit)}})
+	}
+	if got := accuracy(trials); got < 99 {
+		t.Errorf("guessed %.1f%% from a count that is the bit, beside one that never changes", got)
 	}
 }

@@ -6,6 +6,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -115,7 +116,7 @@ func compare(b *testing.B, target float64, turns, perTurn int, ours, peer func()
 	b.ReportMetric(target, "target-ratio")
 }
 
-func median(all []time.Duration) time.Duration {
+func median[T cmp.Ordered](all []T) T {
 	slices.Sort(all)
 	return all[len(all)/2]
 }

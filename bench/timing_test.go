@@ -87,10 +87,10 @@ func (p *project) measureChannel(b *testing.B, timing, by string) {
 		}
 		load += loadAverage(b) / float64(*trialCount)
 		if testing.Verbose() {
-			b.Logf("bit %d, gaps %d and %d µs, %s %s", bit, t.gaps[0].Microseconds(), t.gaps[1].Microseconds(), step.Outcome, step.Cause)
+			b.Logf("bit %d, gaps %.3f and %.3f ms, %s %s", bit, t.seen[0], t.seen[1], step.Outcome, step.Cause)
 		}
 	}
-	guessed, across, after := accuracy(trials), shift(trials, 0).Seconds()*1000, shift(trials, 1).Seconds()*1000
+	guessed, across, after := accuracy(trials), shift(trials, 0), shift(trials, 1)
 	if timing == "open" && guessed < leastOpen || timing == "padded" && guessed > mostPadded {
 		b.Fatalf("the service guessed %.1f%% of %d bits, with shifts of %.3f and %.3f ms, %v overruns and a load of %.1f; want at least %d%% if open, and at most %d%% if padded",
 			guessed, len(trials), across, after, overruns, load, leastOpen, mostPadded)
@@ -112,7 +112,7 @@ func loadAverage(b *testing.B) float64 {
 }
 
 // send makes one whole cordon call. The trial has the gap across the signalling
-// step and the gap after it. The receipt's word on that step is not for the guess.
+// step and the gap after it, in ms. The receipt's word on that step is not for the guess.
 func (p *project) send(b *testing.B, timing, by string, bit int) (trial, receipt.Step) {
 	const requests = 4
 	arrivals := make(chan time.Time, 2*requests)
@@ -131,5 +131,5 @@ func (p *project) send(b *testing.B, timing, by string, bit int) (trial, receipt
 	var r receipt.Receipt
 	check(b, json.Unmarshal(data, &r))
 	same(b, r.Steps[1].Name, "b")
-	return trial{bit, [2]time.Duration{first.Sub(before), second.Sub(first)}}, r.Steps[1]
+	return trial{bit, []float64{first.Sub(before).Seconds() * 1000, second.Sub(first).Seconds() * 1000}}, r.Steps[1]
 }

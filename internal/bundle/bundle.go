@@ -4,7 +4,6 @@ package bundle
 import (
 	"archive/zip"
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -42,6 +41,11 @@ type Bundle struct {
 // New checks that blobs are exactly those that c names. The caller must not
 // change their bytes afterwards.
 func New(c *contract.Contract, blobs map[digest.Digest][]byte) (*Bundle, error) {
+	return check(c, blobs, func(name digest.Digest) digest.Digest { return digest.Of(blobs[name]) })
+}
+
+// check is New, given the digest that each blob really has.
+func check(c *contract.Contract, blobs map[digest.Digest][]byte, hash func(name digest.Digest) digest.Digest) (*Bundle, error) {
 	size := len(c.Encoded())
 	for _, d := range c.Blobs() {
 		blob, ok := blobs[d]
@@ -51,7 +55,7 @@ func New(c *contract.Contract, blobs map[digest.Digest][]byte) (*Bundle, error) 
 		if size += len(blob); len(blob) > MaxBlob || size > MaxSize {
 			return nil, errTooLarge
 		}
-		if found := digest.Of(blob); found != d {
+		if found := hash(d); found != d {
 			return nil, fault.Refused("a blob is not the one that the contract names: want %s, found %s", d, found)
 		}
 	}
@@ -138,7 +142,7 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := unpack(entries[contractEntry])
+	data, _, err := unpack(entries[contractEntry])
 	if err != nil {
 		return nil, err
 	}
@@ -160,13 +164,13 @@ func Read(r io.ReaderAt, size int64) (*Bundle, error) {
 		}
 	}
 	// Only now that the names are right is anything large unpacked.
-	blobs := map[digest.Digest][]byte{}
+	blobs, found := map[digest.Digest][]byte{}, map[digest.Digest]digest.Digest{}
 	for _, d := range c.Blobs() {
-		if blobs[d], err = unpack(entries[blobPrefix+d.Hex()]); err != nil {
+		if blobs[d], found[d], err = unpack(entries[blobPrefix+d.Hex()]); err != nil {
 			return nil, err
 		}
 	}
-	return New(c, blobs)
+	return check(c, blobs, func(name digest.Digest) digest.Digest { return found[name] })
 }
 
 // list returns the archive's files by name, having checked what they claim to unpack to.
@@ -195,17 +199,19 @@ func list(archive *zip.Reader) (map[string]*zip.File, error) {
 	return entries, nil
 }
 
-func unpack(entry *zip.File) ([]byte, error) {
-	buf := bytes.NewBuffer(make([]byte, 0, entry.UncompressedSize64+bytes.MinRead))
+func unpack(entry *zip.File) (data []byte, sum digest.Digest, err error) {
+	data = make([]byte, entry.UncompressedSize64)
 	r, err := entry.Open()
 	if err == nil {
 		defer r.Close()
-		_, err = buf.ReadFrom(r) // fails as soon as the entry passes the size that it claimed
+		if sum, err = digest.Fill(data, r); err == nil {
+			_, err = io.Copy(io.Discard, r) // checks the CRC, and fails at any byte past the size that the entry claimed
+		}
 	}
 	if err != nil {
-		return nil, fault.Refused("%.100q is damaged or was changed: %w", entry.Name, err)
+		return nil, "", fault.Refused("%.100q is damaged or was changed: %w", entry.Name, err)
 	}
-	return buf.Bytes(), nil
+	return data, sum, nil
 }
 
 // maxDirectory bounds the zip's list of entries, which package zip reads whole.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -31,6 +32,28 @@ func Read(r io.Reader) (Digest, error) {
 		return "", err
 	}
 	return FromSum(h.Sum(nil)), nil
+}
+
+// Fill is io.ReadFull that also returns the digest of buf. It hashes each piece while it reads the next.
+func Fill(buf []byte, r io.Reader) (Digest, error) {
+	const pieceSize = 256 << 10
+	pieces, sum := make(chan []byte, len(buf)/pieceSize+1), make(chan Digest, 1)
+	go func() {
+		h := sha256.New()
+		for piece := range pieces {
+			h.Write(piece)
+		}
+		sum <- FromSum(h.Sum(nil))
+	}()
+	for piece := range slices.Chunk(buf, pieceSize) {
+		if _, err := io.ReadFull(r, piece); err != nil {
+			close(pieces)
+			return "", err
+		}
+		pieces <- piece
+	}
+	close(pieces)
+	return <-sum, nil
 }
 
 // File returns the digest of the file at path.

@@ -35,19 +35,21 @@ func (s *Seat) Attach(ctx context.Context, task Task) (*Actor, time.Time) {
 	s.Await(ctx)
 	l, a := s.lane, &Actor{ctx: ctx, seat: s, task: task}
 	l.change(func() {
-		if l.actors, a.woke = append(l.actors, a), l.start; !l.running.open {
+		if l.actors, a.woke = append(l.actors, a), l.start; !l.running {
 			a.pause()
 		}
 	})
 	return a, a.woke
 }
 
-// Detach follows the task's end. It leaves paused only a task that was cut short.
+// Detach follows the task's end. If ctx has ended, it leaves the task paused for good.
 func (a *Actor) Detach() {
 	l := a.seat.lane
 	l.change(func() {
 		l.actors = without(l.actors, a)
-		a.resume()
+		if a.resume(); a.ctx.Err() != nil {
+			a.task.Pause()
+		}
 	})
 }
 
@@ -58,7 +60,7 @@ func (a *Actor) Sleep(d time.Duration) time.Time {
 	wake := make(chan struct{})
 	l.change(func() {
 		a.task.Commit()
-		if a.wake, a.due = wake, a.woke.Add(d); a.news && l.running.open {
+		if a.wake, a.due = wake, a.woke.Add(d); a.news && l.running {
 			a.rouse()
 		}
 	})

@@ -17,6 +17,8 @@ type conn struct {
 	moved         sync.Cond
 	in, out       []byte
 	inErr, outErr error
+	fresh         bool // this turn has brought its reader something
+	held          bool // its reader came too late in a turn
 	closed        bool
 }
 
@@ -32,10 +34,12 @@ func (s *Seat) Wrap(raw net.Conn) (net.Conn, error) {
 	return c, nil
 }
 
+// Read gives bytes only in the lane's turn, since decoding them is the lane's work.
 func (c *conn) Read(p []byte) (int, error) {
 	c.moved.L.Lock()
 	defer c.moved.L.Unlock()
-	for len(c.in) == 0 && c.inErr == nil {
+	for len(c.in) == 0 && c.inErr == nil || len(c.in) > 0 && time.Now().After(c.seat.lane.decodeBy) {
+		c.held = len(c.in) > 0
 		c.moved.Wait()
 	}
 	if len(c.in) == 0 {
@@ -79,17 +83,18 @@ func (*conn) SetWriteDeadline(time.Time) error { return nil }
 func (c *conn) pending() bool { return len(c.out) > 0 || c.closed }
 
 // receive takes up to most bytes of what has arrived, if there is room for them.
-func (c *conn) receive(most int) (n int, ended bool) {
-	if most = min(most, Quota-len(c.in)); most <= 0 || c.inErr != nil {
-		return 0, false
+func (c *conn) receive(most int) (n int) {
+	c.fresh, c.held = c.held, false
+	if most = min(most, Quota-len(c.in)); most > 0 && c.inErr == nil {
+		buffer := buffers.Get().(*[Quota]byte)
+		defer buffers.Put(buffer)
+		n, c.inErr = c.socket.read(buffer[:most])
+		c.in, c.fresh = append(c.in, buffer[:n]...), c.fresh || n > 0 || c.inErr != nil
 	}
-	buffer := buffers.Get().(*[Quota]byte)
-	defer buffers.Put(buffer)
-	if n, c.inErr = c.socket.read(buffer[:most]); n > 0 || c.inErr != nil {
-		c.in = append(c.in, buffer[:n]...)
+	if c.fresh {
 		c.moved.Broadcast()
 	}
-	return n, c.inErr != nil
+	return n
 }
 
 var buffers = sync.Pool{New: func() any { return new([Quota]byte) }}

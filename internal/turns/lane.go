@@ -12,23 +12,26 @@ type lane struct {
 	table *Table
 	index int
 
-	mu         sync.Mutex
-	changed    sync.Cond
-	turn       int64     // counts its turns
-	start      time.Time // of the latest
-	running    point
-	connecting point
-	limits     []*limit
-	actors     []*Actor
-	conns      []*conn
-	ending     bool // its steps are done
-	ended      bool
+	mu       sync.Mutex
+	changed  sync.Cond
+	turn     int64         // counts its turns
+	start    time.Time     // of the latest
+	decodeBy time.Time     // after this, what was received waits for the next turn
+	running  bool          // it may compute now
+	waiting  chan struct{} // closed when it next may; nil if nothing waits for that
+	dials    []dial
+	limits   []*limit
+	actors   []*Actor
+	conns    []*conn
+	ending   bool // its steps are done
+	ended    bool
 }
 
-// A point is a part of the turn that work waits for.
-type point struct {
-	open    bool
-	waiting chan struct{} // nil if nothing is
+// A dial waits to open a connection, or to look up a name.
+type dial struct {
+	ctx     context.Context
+	seat    *Seat
+	allowed chan struct{}
 }
 
 type limit struct {
@@ -56,14 +59,14 @@ func (l *lane) has(f func() bool) bool {
 	return f()
 }
 
-func (l *lane) await(ctx context.Context, p *point) {
+func (l *lane) await(ctx context.Context) {
 	var reached chan struct{}
 	l.change(func() {
-		if !p.open && !l.ended {
-			if p.waiting == nil {
-				p.waiting = make(chan struct{})
+		if !l.running && !l.ended {
+			if l.waiting == nil {
+				l.waiting = make(chan struct{})
 			}
-			reached = p.waiting
+			reached = l.waiting
 		}
 	})
 	if reached != nil {
@@ -74,18 +77,11 @@ func (l *lane) await(ctx context.Context, p *point) {
 	}
 }
 
-func (p *point) reach() {
-	if p.waiting != nil {
-		close(p.waiting)
-		p.waiting = nil
-	}
-}
-
 // awaitWork sleeps through the turns in which the lane has nothing to do. It reports false at the lane's end.
 func (l *lane) awaitWork() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(l.limits)+len(l.actors)+len(l.conns) == 0 && l.running.waiting == nil && l.connecting.waiting == nil {
+	for len(l.limits)+len(l.actors)+len(l.conns)+len(l.dials) == 0 && l.waiting == nil {
 		if l.ended = l.ending; l.ended {
 			return false
 		}
@@ -114,9 +110,9 @@ func (l *lane) drive(clock Clock) {
 		clock.Before(start.Add(pauseAt + early))
 		l.change(l.pause)
 
-		if clock.Before(start.Add(connectAt)); l.has(func() bool { return l.connecting.waiting != nil }) {
+		if clock.Before(start.Add(connectAt)); l.has(func() bool { return len(l.dials) > 0 }) {
 			clock.At(start.Add(connectAt))
-			l.change(l.connecting.reach)
+			l.change(l.connect)
 		}
 		if clock.Before(start.Add(sendAt)); l.has(func() bool { return slices.ContainsFunc(l.conns, (*conn).pending) }) {
 			clock.At(start.Add(sendAt))
@@ -133,28 +129,56 @@ func (l *lane) run(start time.Time) {
 			lim.expire(context.DeadlineExceeded)
 		}
 	}
-	l.running.open = true
-	l.running.reach()
+	for _, c := range l.conns {
+		if c.fresh && len(c.in) > 0 { // so how much the task sees depends on the host's speed
+			c.seat.fill()
+		}
+	}
+	if l.running = true; l.waiting != nil {
+		close(l.waiting)
+		l.waiting = nil
+	}
 	for _, a := range l.actors {
 		a.run()
 	}
 }
 
 func (l *lane) pause() {
-	l.running.open = false
+	l.running = false
 	for _, a := range l.actors {
 		a.pause()
 	}
 }
 
-// receive reads up to the quota, and reports whether anything came.
+// connect lets the first few dials go ahead.
+func (l *lane) connect() {
+	left := Connects
+	l.dials = slices.DeleteFunc(l.dials, func(d dial) (gone bool) {
+		switch {
+		case d.ctx.Err() != nil:
+		case left == 0:
+			d.seat.fill()
+			return false
+		default:
+			left--
+			close(d.allowed)
+		}
+		return true
+	})
+}
+
+// receive reads up to the quota, and reports whether there is anything new to decode.
 func (l *lane) receive() (came bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	left := Quota
+	l.decodeBy = time.Now().Add(pauseAt)
 	for _, c := range l.conns {
-		n, ended := c.receive(left)
-		left, came = left-n, came || n > 0 || ended
+		left -= c.receive(left)
+		came = came || c.fresh
+	}
+	if len(l.conns) > 1 { // so that a busy connection does not starve the others
+		l.conns = append(l.conns[1:], l.conns[0])
 	}
 	return came
 }
@@ -175,7 +199,4 @@ func (l *lane) send(last time.Time) {
 		}
 		return false
 	})
-	if len(l.conns) > 1 { // so that a busy connection does not starve the others
-		l.conns = append(l.conns[1:], l.conns[0])
-	}
 }

@@ -26,6 +26,8 @@ const (
 
 	// Quota is the most bytes that a lane sends in a turn, and the most that it receives.
 	Quota = 256 << 10
+	// Connects is the most connections that a lane opens in a turn, lookups of names included.
+	Connects = 16
 
 	// usable is what a turn counts for against a time limit: less than a task can compute in it.
 	usable = 3 * time.Millisecond
@@ -110,14 +112,35 @@ func From(ctx context.Context) *Seat {
 // Await returns when the lane may compute, or ctx ends. Long work on the host calls it now and then.
 func (s *Seat) Await(ctx context.Context) {
 	if s != nil {
-		s.lane.await(ctx, &s.lane.running)
+		s.lane.await(ctx)
 	}
 }
 
 // Connect returns at the lane's next point for opening a connection or looking up a name.
 func (s *Seat) Connect(ctx context.Context) error {
-	s.lane.await(ctx, &s.lane.connecting)
+	l, d := s.lane, dial{ctx, s, make(chan struct{})}
+	l.change(func() {
+		if l.ended {
+			close(d.allowed)
+		} else {
+			l.dials = append(l.dials, d)
+		}
+	})
+	select {
+	case <-d.allowed:
+	case <-ctx.Done():
+	}
 	return ctx.Err()
+}
+
+// Now returns the start of the lane's latest turn, which does not show how fast it has computed since.
+func (s *Seat) Now() time.Time {
+	if s == nil {
+		return time.Now()
+	}
+	s.lane.mu.Lock()
+	defer s.lane.mu.Unlock()
+	return s.lane.start
 }
 
 // Limit returns a context that ends once the step has had its time, with the cause
@@ -155,7 +178,7 @@ func (t *Table) postpone(f func()) bool {
 }
 
 // FullTurns counts the turns in which the step was still computing when it had to
-// stop, or left bytes unsent. Only in those can its own speed show.
+// stop, or left bytes undecoded or unsent, or connections unopened. In those its own speed can show.
 func (s *Seat) FullTurns() int64 {
 	if s == nil {
 		return 0

@@ -143,7 +143,6 @@ func (p *process) during(ctx context.Context, r *requests, talk func() error) er
 	if seat != nil {
 		r = cmp.Or(r, new(requests))
 		r.actor, r.began = seat.Attach(ctx, paced{p, r})
-		defer r.actor.Detach()
 	}
 	retired := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
@@ -151,8 +150,13 @@ func (p *process) during(ctx context.Context, r *requests, talk func() error) er
 		close(retired)
 	})
 	err := talk()
+	if seat != nil {
+		r.actor.Detach()
+	}
 	if !stop() {
 		<-retired
+	}
+	if ctx.Err() != nil { // even if talk is done, since the executor may have been left stopped
 		return ended(ctx)
 	}
 	return err

@@ -126,6 +126,7 @@ func (e *executor) call(ctx context.Context, task contract.Task, call Call, requ
 		if f, err = e.receive(wire.Data, wire.Log, wire.Input, wire.HTTP, wire.Done); err != nil {
 			return nil, err
 		}
+		turns.From(ctx).Await(ctx) // a paused task may have left thousands of frames in the pipe
 		switch f.Kind {
 		case wire.Data:
 			if int64(len(output)+len(f.Data)) > task.Limits.MaxOutput {

@@ -205,12 +205,13 @@ func (b *Batch) runStep(slot context.Context, i int) (first error) {
 // Like any other error, one from a table fails this step of this row alone.
 func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	n, s := b.Function.Order[i].Node, b.Steps[i]
+	seat := turns.From(slot)
+	seat.Await(slot)
 	if record, err := s.Results.Get(row); err != nil {
 		return err
 	} else if record != nil {
 		return decodeResult(record).Err
 	}
-	turns.From(slot).Await(slot)
 	record, err := s.Bound.Get(row)
 	if record == nil && err == nil {
 		return nil
@@ -220,6 +221,7 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 			return ErrUnfinished // what it reads has not failed, and may yet come
 		}
 	}
+	seat.Await(slot) // that wait ended in another lane's turn
 	var bound binding
 	if err == nil {
 		err = bound.decode(record)
@@ -228,6 +230,7 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	if err == nil {
 		if !bound.Skip {
 			pace.wait(slot)
+			seat.Await(slot)
 		}
 		if b.Starting != nil {
 			b.Starting()
@@ -242,7 +245,7 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 	if err != nil && slot.Err() != nil || errors.Is(err, syscall.ENOSPC) {
 		return ErrUnfinished // with no record, so that resuming tries it again
 	}
-	turns.From(slot).Await(slot) // a result can be large
+	seat.Await(slot) // a result can be large
 	if problem := s.Results.Put(row, encodeResult(v, err)); problem != nil {
 		return problem
 	}
@@ -280,7 +283,7 @@ func (p *pacer) wait(ctx context.Context) {
 	}
 	const slack = 50 * time.Millisecond
 	p.mu.Lock()
-	if now := time.Now(); now.Sub(p.next) > slack {
+	if now := turns.From(ctx).Now(); now.Sub(p.next) > slack {
 		p.next = now
 	}
 	turn := p.next

@@ -94,6 +94,9 @@ func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Pl
 		if err != nil {
 			return Plan{}, err
 		}
+		if p.Timing.Lanes(f, false) > 0 {
+			s.Traffic.Connections = p.connections(s, 1)
+		}
 		p.Steps = append(p.Steps, s)
 	}
 	if p.share(); p.Share.Memory > size.Memory && p.Timing.Overlap(f) > 1 {

@@ -62,6 +62,13 @@ func (r Resources) fits(one Resources) int {
 	return int(max(1, min(r.Memory/one.Memory, r.Sandboxes/one.Sandboxes, r.Descriptors/one.Descriptors, r.Processors/one.Processors)))
 }
 
+// connections returns how many each job of a step may hold while lanes take turns. Each has a
+// fixed part of the descriptors, or one lane could use them up and so fail another's requests.
+func (p *decided) connections(s Step, jobs int) int {
+	const sockets = 4 // that egress allows for each
+	return int(min(int64(s.Traffic.Connections), max(1, p.Budget.Descriptors/int64(p.Function.InLanes*jobs*sockets))))
+}
+
 // share works out what a call holds. Steps that overlap hold theirs together, and
 // the resident ones all have their executors from the start.
 func (p *decided) share() {

@@ -25,21 +25,34 @@ type view struct {
 	events    []string
 }
 
+func (v *view) watches(step flow.Step) bool {
+	return slices.ContainsFunc(step.Services, func(e contract.Endpoint) bool { return slices.Contains(v.colluders, e.URL) })
+}
+
+// hear notes what a step tells its services, and when, if they are among the colluders.
+func (v *view) hear(step flow.Step, told string) {
+	if v.watches(step) {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.events = append(v.events, fmt.Sprint(time.Since(v.start), " ", told))
+	}
+}
+
+// decidedBy returns choices that depend on all of told.
+func decidedBy(told string) generator {
+	h := fnv.New64a()
+	h.Write([]byte(told))
+	return newGenerator(h.Sum64())
+}
+
 // hostileTasks leak all that they can. Each tells its services its arguments,
 // and lets them decide its result, its duration and whether it fails.
 func (v *view) hostileTasks(f *flow.Function) (tasks []Task) {
 	for _, step := range f.Order {
-		watched := slices.ContainsFunc(step.Services, func(e contract.Endpoint) bool { return slices.Contains(v.colluders, e.URL) })
 		tasks = append(tasks, &fakeTask{body: func(ctx context.Context, args []value.Value) (value.Value, error) {
 			told := fmt.Sprintf("%s%s", step.Name, args)
-			if watched {
-				v.mu.Lock()
-				v.events = append(v.events, fmt.Sprint(time.Since(v.start), " ", told))
-				v.mu.Unlock()
-			}
-			h := fnv.New64a()
-			h.Write([]byte(told))
-			g := newGenerator(h.Sum64())
+			v.hear(step, told)
+			g := decidedBy(told)
 			if err := spend(ctx, time.Duration(1+g.Int64N(int64(ct.Timeout*9/8)))); err != nil || g.IntN(8) == 0 {
 				return fail(ctx, args)
 			}
@@ -54,12 +67,21 @@ type runner func(t *testing.T, call Call, input value.Value)
 
 func runOnce(t *testing.T, call Call, input value.Value) { _, _, _ = call.on(t.Context(), input) }
 
-// leaks counts the cases in which two inputs that agree on some services'
-// exposures give those services different views. It describes the first.
+// leaks is differences for hostileTasks.
 func leaks(t *testing.T, seeds uint64, run runner, timing Timing, exposure func(flow.Exposure) []string) (count, compared int, first string) {
+	return differences(t, seeds, generator.function, exposure, func(t *testing.T, v *view, f *flow.Function, input value.Value) {
+		run(t, Call{Function: f, Tasks: v.hostileTasks(f), Timing: timing}, input)
+	})
+}
+
+// differences counts the cases in which two inputs that agree on some services'
+// exposures give those services different views. It describes the first.
+func differences(t *testing.T, seeds uint64, function func(generator) contract.Spec, exposure func(flow.Exposure) []string,
+	run func(*testing.T, *view, *flow.Function, value.Value),
+) (count, compared int, first string) {
 	for seed := range seeds {
 		g := newGenerator(seed)
-		f := analyze(t, g.function())
+		f := analyze(t, function(g))
 		for subset := 1; subset < 1<<len(f.Exposures); subset++ {
 			var colluders []string
 			keep := map[string]bool{}
@@ -77,7 +99,7 @@ func leaks(t *testing.T, seeds uint64, run runner, timing Timing, exposure func(
 			for _, input := range inputs {
 				synctest.Test(t, func(t *testing.T) {
 					v := &view{colluders: colluders, start: time.Now()}
-					run(t, Call{Function: f, Tasks: v.hostileTasks(f), Timing: timing}, input)
+					run(t, v, f, input)
 					slices.Sort(v.events)
 					seen = append(seen, strings.Join(v.events, "\n"))
 				})

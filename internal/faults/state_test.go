@@ -90,10 +90,11 @@ func apply(w world) scenario {
 	w.writeWork()
 	w.cordon("run", "--work", "work", "--", "sh", "-c", editWork)
 	patch := w.cordon("changes")
+	runs := strings.Fields(w.cordon("changes", "--list")) // five columns, and the latest last
 	return scenario{
 		args: []string{"apply"}, faults: onFiles, disks: []string{"home", "work"},
 		reaches:  []string{`write work/`, `rename work/new/added`, `rename home/changes/apply.done`},
-		replaces: `^work/(changed|gone)$|` + strings.Fields(w.cordon("changes", "--list"))[5] + `\.zip`,
+		replaces: `^work/(changed|gone)$|` + runs[len(runs)-5] + `\.zip`,
 		done: func(w world, _ string) bool {
 			work, pending := w.files("work"), w.cordon("changes") == patch
 			switch {

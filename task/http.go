@@ -38,6 +38,8 @@ const (
 	maxData = 64 << 10
 	// A wait stops every goroutine, so it must be short enough for their timers.
 	waitMillis = 5
+	// A task with nothing else to do is woken by the answer, and each wake before that is wasted.
+	idleWaitMillis = 100
 )
 
 type transport struct{}
@@ -80,6 +82,8 @@ type exchange struct {
 	cancel context.CancelCauseFunc
 	handle int32
 	ended  bool // the body was read to its end
+
+	cancellable bool // by the request's own context
 }
 
 func open(req *http.Request) (*exchange, error) {
@@ -101,7 +105,7 @@ func open(req *http.Request) (*exchange, error) {
 	if len(head) > maxData {
 		return nil, errors.New("the URL and headers are larger than 64 KiB")
 	}
-	x := new(exchange)
+	x := &exchange{cancellable: req.Context().Done() != nil}
 	x.ctx, x.cancel = context.WithCancelCause(req.Context())
 	n, err := x.do(opOpen, head)
 	if err != nil {
@@ -137,10 +141,18 @@ func (x *exchange) do(op int32, buf []byte) (int, error) {
 		case yield:
 			runtime.Gosched()
 		default:
-			host(opWait, waitMillis, nil)
+			host(opWait, x.longestWait(runtime.NumGoroutine()), nil)
 		}
 	}
 	return 0, context.Cause(x.ctx)
+}
+
+// longestWait is long only if no other goroutine needs to run, and no timer can cancel the request.
+func (x *exchange) longestWait(goroutines int) int32 {
+	if goroutines > 1 || x.cancellable {
+		return waitMillis
+	}
+	return idleWaitMillis
 }
 
 // send streams the request's body. If the host stops taking it, the response says why.

@@ -25,3 +25,11 @@ func TestAHeaderThatIsNotUTF8IsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestOnlyAnIdleTaskWaitsLong(t *testing.T) {
+	plain, cancellable := exchange{}, exchange{cancellable: true}
+	got := [3]int32{plain.longestWait(1), plain.longestWait(2), cancellable.longestWait(1)}
+	if want := [3]int32{idleWaitMillis, waitMillis, waitMillis}; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

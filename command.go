@@ -86,6 +86,7 @@ func execute(ctx context.Context, h *host.Host, journal bool, own contract.Own, 
 		return nil, err
 	}
 	defer runner.Close()
+	defer runner.Network.Close()
 	record, err := runner.Execute(ctx, work)
 	return receiptOf(record), err
 }

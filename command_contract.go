@@ -73,9 +73,9 @@ func (c *Command) task(networked bool) (contract.Task, error) {
 	} else if networked {
 		task.Tier = policy.Networked
 	}
-	secrets := len(c.Secrets) > 0
+	secrets := len(c.Secrets)+len(c.OAuth) > 0
 	if secrets && !networked && !task.Tier.Quarantined() {
-		return task, fault.Invalid("--secret needs --allow-host for the host that it goes to")
+		return task, fault.Invalid("--oauth or --secret needs --allow-host for the host that it goes to")
 	}
 	if err := task.Tier.Allows(policy.Wants{Services: networked, Secrets: secrets}); err != nil {
 		return task, fault.Refused("%w", err)

@@ -114,8 +114,11 @@ func (f *Function) Describe() Description {
 	return d
 }
 
-// Close stops the function's executors. Calls in progress fail.
-func (f *Function) Close() { f.runner.Close() }
+// Close stops the function's executors, and the renewal of its tokens. Calls in progress fail.
+func (f *Function) Close() {
+	f.runner.Network.Close()
+	f.runner.Close()
+}
 
 // parseRates returns the rows per second for each service URL. A service is
 // named by its URL, its host, or the author's name for it.

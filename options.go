@@ -29,6 +29,8 @@ type Options struct {
 	CAFiles  []string      // more root certificates to trust
 	Proxy    string        // the URL of an HTTP proxy
 	Secrets  []string      // NAME@HOST, with the value in this process's $NAME
+	OAuth    []string      // HOST=TOKEN_URL, with the client in this process's $CORDON_OAUTH_ variables
+	Retry    int           // how many times to repeat a request after a 429 or 503
 	Timing   string        // "turns", "padded", "full" (use it if you call in a loop) or "open"
 	Deadline time.Duration // refuse if the steps could take longer
 	Jobs     int           // how many elements of an each run at once
@@ -106,7 +108,8 @@ func (b *Bundle) runner(endorsed *trust.Endorsed, function string, o Options, ad
 	if cfg.Machines, err = o.hypervisor(b.host); err != nil {
 		return nil, err
 	}
-	if cfg.Network, err = egress.New(egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets}); err != nil {
+	network := egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets, OAuth: o.OAuth, Retries: o.Retry, Notice: b.host.Events.Notice}
+	if cfg.Network, err = egress.New(network); err != nil {
 		return nil, err
 	}
 	var services []policy.Service

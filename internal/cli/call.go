@@ -68,6 +68,8 @@ func addEgressFlags(flags *pflag.FlagSet, cfg *cordon.Options) {
 	flags.StringArrayVar(&cfg.CAFiles, "ca", nil, "also trust the root certificates in `FILE`")
 	flags.StringVar(&cfg.Proxy, "proxy", "", "reach services through the proxy at `URL`")
 	flags.StringArrayVar(&cfg.Secrets, "secret", nil, "let requests to HOST carry your $NAME, which the task never sees: `NAME@HOST`")
+	flags.StringArrayVar(&cfg.OAuth, "oauth", nil, "give requests to HOST a token, for $CORDON_OAUTH_CLIENT_ID and $CORDON_OAUTH_CLIENT_SECRET: `HOST=TOKEN_URL`")
+	flags.IntVar(&cfg.Retry, "retry", 0, "repeat a request up to `N` times after a 429 or 503, within its step's time limit")
 }
 
 func (f *callFlags) call(ctx context.Context, path, function string) error {

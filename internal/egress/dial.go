@@ -82,6 +82,8 @@ func (s *Session) endDial() {
 
 // A Pacer keeps a session's traffic to a timetable.
 type Pacer interface {
+	// Await returns when the step may compute, or ctx ends.
+	Await(ctx context.Context)
 	// Connect returns when a connection may be opened, or a name looked up.
 	Connect(ctx context.Context) error
 	// Wrap returns a connection that sends, receives and closes only on the timetable.

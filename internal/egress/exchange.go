@@ -85,6 +85,7 @@ func (x *exchange) report(err error) error {
 	} else if e, ok := errors.AsType[*net.OpError](err); ok {
 		detail = e.Error()
 	}
+	x.session.noteLast(func(l *Last) { l.Broken = errors.Is(told, errFailed) })
 	x.session.noteFailure(text.Escape(fmt.Sprintf("%s: %.400s", x.service, detail)))
 	return told
 }

@@ -56,16 +56,8 @@ func (s *Session) newTransport(p pool) *http.Transport {
 	}
 }
 
-// RoundTrip sends req if the step may, and follows no redirect. Bodies stream
-// both ways. The response holds one of the step's connections until its body
-// is read to the end or closed. After a WebSocket upgrade, that body is an
-// io.ReadWriteCloser.
-//
-// URL.RawPath, if set, is the path: it is checked and sent as it is.
-//
-// A proxy that ends the task's TLS passes the server's request with URL.Scheme
-// and URL.Host set to where the task connected. Host and TLS.ServerName must agree.
-func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
+// send makes one attempt at req.
+func (s *Session) send(req *http.Request) (*http.Response, error) {
 	closeBody := func() error { return nil }
 	if hasBody(req) {
 		closeBody = sync.OnceValue(req.Body.Close)
@@ -88,6 +80,7 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, x.fail(err)
 	}
+	s.noteLast(func(l *Last) { *l = Last{Service: x.service, Status: resp.StatusCode} })
 	if err := x.adopt(resp, isWebSocket(out.Header)); err != nil {
 		_ = resp.Body.Close()
 		return nil, err

@@ -42,19 +42,28 @@ type Config struct {
 	CAFiles []string // PEM files of roots to trust beside the system's
 	Proxy   string   // http[s]://[user:password@]host[:port]
 	Secrets []string // NAME@HOST
+	OAuth   []string // HOST=TOKEN_URL
+	Retries int      // of each request, after a 429 or 503
 
-	LookupEnv func(string) (string, bool) // where secrets come from; nil means os.LookupEnv
-	Resolver  Resolver                    // nil means the system's
-	Dialer    Dialer                      // nil means the system's
+	Notice    func(format string, args ...any) // hears of trouble with tokens; nil drops it
+	LookupEnv func(string) (string, bool)      // where secrets come from; nil means os.LookupEnv
+	Resolver  Resolver                         // nil means the system's
+	Dialer    Dialer                           // nil means the system's
 }
 
 // A Network is a checked Config. It holds no connection and no DNS answer, and
-// is safe for concurrent use.
+// is safe for concurrent use. Once it has fetched a token, it renews it until Close.
 type Network struct {
 	routes []route
 	grants []grant
+	logins []*login
 	proxy  *proxy
 	roots  func() (*x509.CertPool, error)
+
+	retries int
+	notice  func(format string, args ...any)
+	ctx     context.Context // done at Close
+	cancel  context.CancelFunc
 
 	dialer       Dialer
 	callerNames  Resolver // for routes and the proxy
@@ -63,7 +72,13 @@ type Network struct {
 
 // New checks cfg. Its errors are of class fault.ErrInvalid.
 func New(cfg Config) (*Network, error) {
-	n := &Network{dialer: cfg.Dialer, callerNames: cfg.Resolver, serviceNames: cfg.Resolver}
+	n := &Network{dialer: cfg.Dialer, callerNames: cfg.Resolver, serviceNames: cfg.Resolver, retries: cfg.Retries, notice: cfg.Notice}
+	if cfg.Retries < 0 || cfg.Retries > maxRetries {
+		return nil, fault.Invalid("--retry must be from 0 to %d", maxRetries)
+	}
+	if cfg.Notice == nil {
+		n.notice = func(string, ...any) {}
+	}
 	if cfg.Dialer == nil {
 		n.dialer = new(net.Dialer)
 	}
@@ -81,6 +96,9 @@ func New(cfg Config) (*Network, error) {
 		return nil, err
 	}
 	if n.proxy, err = parseProxy(cfg.Proxy); err != nil {
+		return nil, err
+	}
+	if err := n.parseLogins(cfg); err != nil {
 		return nil, err
 	}
 	var extra []*x509.Certificate
@@ -101,6 +119,7 @@ func New(cfg Config) (*Network, error) {
 		}
 		return pool, nil
 	})
+	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n, nil
 }
 
@@ -134,7 +153,7 @@ func readCertificates(path string) ([]*x509.Certificate, error) {
 // that has no route.
 func (n *Network) Proxied() bool { return n.proxy != nil }
 
-// Unused describes each route and secret that applies to none of services.
+// Unused describes each route, secret and login that applies to none of services.
 // A mistyped route leaves the real service in use, so ask before any step runs.
 func (n *Network) Unused(services []policy.Service) []string {
 	var urls, hosts, unused []string
@@ -142,7 +161,8 @@ func (n *Network) Unused(services []policy.Service) []string {
 		urls, hosts = append(urls, s.String()), append(hosts, hostPattern(s))
 	}
 	for _, r := range n.routes {
-		if !slices.ContainsFunc(services, r.touches) {
+		takesLogin := func(l *login) bool { return r.from.Serves(l.origin) && policy.Under(r.from.Prefix(), pathOf(l.url)) }
+		if !slices.ContainsFunc(services, r.touches) && !slices.ContainsFunc(n.logins, takesLogin) {
 			unused = append(unused, fmt.Sprintf("--route %s matches no service%s", r.from, text.Suggest(r.from.String(), urls)))
 		}
 	}
@@ -150,6 +170,11 @@ func (n *Network) Unused(services []policy.Service) []string {
 		if !slices.ContainsFunc(services, g.touches) {
 			host := hostPattern(g.host)
 			unused = append(unused, fmt.Sprintf("--secret %s@%s matches no service's host%s", g.name, host, text.Suggest(host, hosts)))
+		}
+	}
+	for _, l := range n.logins {
+		if host := hostPattern(l.host); !slices.ContainsFunc(services, l.touches) {
+			unused = append(unused, fmt.Sprintf("--oauth %s matches no service's host%s", host, text.Suggest(host, hosts)))
 		}
 	}
 	return unused

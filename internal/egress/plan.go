@@ -26,6 +26,7 @@ type Plan struct {
 	network  *Network
 	rules    []Rule
 	grants   []grant
+	logins   []*login
 	roots    *x509.CertPool    // nil if no connection will use TLS
 	services map[string]answer // by host, and checked
 	callers  map[string]answer // by host, for routes and the proxy
@@ -33,7 +34,8 @@ type Plan struct {
 
 // Prepare does all that a step's egress needs before the first step runs. A
 // name that does not resolve, or is not global, fails only the requests to it.
-// A secret that is asked for and not granted is an error of class fault.ErrRefused.
+// A secret that is asked for and not granted is an error of class fault.ErrRefused,
+// and so is a login that its server refuses.
 func (n *Network) Prepare(ctx context.Context, rules []Rule) (*Plan, error) {
 	p := &Plan{network: n, rules: slices.Clone(rules)}
 	if len(rules) == 0 {
@@ -67,6 +69,14 @@ func (n *Network) Prepare(ctx context.Context, rules []Rule) (*Plan, error) {
 	for _, g := range n.grants {
 		if slices.ContainsFunc(rules, func(r Rule) bool { return g.touches(r.Service) }) {
 			p.grants = append(p.grants, g)
+		}
+	}
+	for _, l := range n.logins {
+		if slices.ContainsFunc(rules, func(r Rule) bool { return l.touches(r.Service) }) {
+			if err := n.logIn(ctx, l); err != nil {
+				return nil, err
+			}
+			p.logins = append(p.logins, l)
 		}
 	}
 

@@ -63,6 +63,9 @@ func (v verdict) forbidsBody(req *http.Request) bool {
 	return len(v.rule.Methods) > 0 && bodiless(req)
 }
 
+// private reports whether the request may carry a secret or a token.
+func (v verdict) private() bool { return v.to.routed || v.origin.Scheme() == policy.HTTPS }
+
 // match finds the rule for a path at origin, and where the request then goes.
 func (p *Plan) match(origin policy.Service, path string) verdict {
 	miss := verdict{reason: NotListed, allow: origin.String()}
@@ -161,9 +164,10 @@ func headSize(req *http.Request) int64 {
 // nothing unchecked can come along.
 func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
 	h := head{path: v.to.path, query: req.URL.RawQuery, header: x.requestHeader(req)}
-	if v.to.routed || v.origin.Scheme() == policy.HTTPS {
+	if v.private() {
 		x.session.swapSecrets(&h, v.origin)
 	}
+	x.authorize(&h, v)
 	x.noteUnswapped(h)
 	if pathOf(req.URL) == wholeServer {
 		h.path = cmp.Or(h.path, wholeServer)

@@ -6,6 +6,9 @@ import (
 	"maps"
 	"net/http"
 	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // ErrClosed is the error of whatever was in flight at Close, or came after.
@@ -48,6 +51,9 @@ type Session struct {
 	pacer        Pacer // nil without a timetable
 	placeholders map[string]string
 	transports   map[pool]*http.Transport
+	replays      *semaphore.Weighted
+	began        time.Time
+	limit        time.Duration
 
 	ctx    context.Context // done once the session is closed
 	cancel context.CancelCauseFunc
@@ -62,6 +68,7 @@ type Session struct {
 	open     int // exchanges
 	dialling int
 	sockets  map[*socket]struct{}
+	last     Last
 	failures []string
 	changes  []string // ways in which a request was not sent as the task meant it
 }
@@ -73,7 +80,7 @@ type Session struct {
 func (p *Plan) Open(limits Limits, denied func(Denial)) *Session {
 	s := &Session{
 		plan: p, limits: limits, denied: denied, placeholders: newPlaceholders(p.grants),
-		services: map[string]Traffic{}, sockets: map[*socket]struct{}{},
+		services: map[string]Traffic{}, sockets: map[*socket]struct{}{}, replays: semaphore.NewWeighted(maxReplays),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	if len(p.rules) > 0 {

@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +23,8 @@ type Call struct {
 	Clock    func() turns.Clock // of each lane; nil only in a simulation
 	// Waiting, if set, is told when a padded step starts to wait out its slot.
 	Waiting func(step string, wait time.Duration)
+	// Advise, if set, adds to the error of the i-th step what the call's error should say of it.
+	Advise func(i int, err error) error
 
 	inputs   *source
 	bindings []binding     // in Function.Order
@@ -44,7 +48,13 @@ func (c *Call) Run(ctx context.Context) (value.Value, []Outcome, error) {
 	if ctx.Err() != nil {
 		return nil, outcomes, fault.Failed("the call was cancelled: %w", ctx.Err())
 	}
-	result, err := conclude(ctx, c.Function, c.inputs, c.values, outcomes)
+	advised := slices.Clone(outcomes)
+	for i, out := range outcomes {
+		if out.Err != nil && c.Advise != nil {
+			advised[i].Err = c.Advise(i, out.Err)
+		}
+	}
+	result, err := conclude(ctx, c.Function, c.inputs, c.values, advised)
 	return result, outcomes, err
 }
 
@@ -81,7 +91,7 @@ func conclude(ctx context.Context, f *flow.Function, inputs *source, values []va
 			return nil, fault.Failed("returns %s: %w", p.Text, err)
 		}
 		if parts[i] == nil {
-			return nil, fault.Failed("%s has no result: %s has no value, because %s", f.Name, p.Text, whyNone(f, p, values, outcomes))
+			return nil, whyNone(f, p, values, outcomes)
 		}
 	}
 	switch {
@@ -98,6 +108,7 @@ func conclude(ctx context.Context, f *flow.Function, inputs *source, values []va
 func unhandled(f *flow.Function, outcomes []Outcome) error {
 	var handled map[*contract.Node]bool
 	var failures []string
+	var first *fault.StepError
 	for i, step := range f.Order {
 		if outcomes[i].Err == nil {
 			continue
@@ -107,6 +118,9 @@ func unhandled(f *flow.Function, outcomes []Outcome) error {
 		}
 		if !handled[step.Node] {
 			failures = append(failures, fmt.Sprintf("step %q failed: %v", step.Name, outcomes[i].Err))
+			this := &fault.StepError{Step: step.Name, Advice: fault.AdviceOf(outcomes[i].Err)}
+			first = cmp.Or(first, this)
+			first.Retry = first.Retry && this.Retry
 		}
 	}
 	if failures == nil {
@@ -116,7 +130,8 @@ func unhandled(f *flow.Function, outcomes []Outcome) error {
 	if more := len(failures) - most; more > 0 {
 		failures = append(failures[:most], fmt.Sprintf("and %d more", more))
 	}
-	return fault.Failed("%s", strings.Join(failures, "; "))
+	first.Message = strings.Join(failures, "; ")
+	return first
 }
 
 func readWithQuestionMark(f *flow.Function) map[*contract.Node]bool {
@@ -135,15 +150,17 @@ func readWithQuestionMark(f *flow.Function) map[*contract.Node]bool {
 	return handled
 }
 
-func whyNone(f *flow.Function, p *contract.Path, values []value.Value, outcomes []Outcome) string {
+func whyNone(f *flow.Function, p *contract.Path, values []value.Value, outcomes []Outcome) error {
+	because := fmt.Sprintf("%s has no result: %s has no value, because", f.Name, p.Text)
 	for i, step := range f.Order {
 		switch {
 		case step.Node != p.Step || values[step.Index] != nil:
 		case outcomes[i].Skipped:
-			return fmt.Sprintf("step %q was skipped", step.Name)
+			return fault.Failed("%s step %q was skipped", because, step.Name)
 		default:
-			return fmt.Sprintf("step %q failed: %v", step.Name, outcomes[i].Err)
+			err := outcomes[i].Err
+			return &fault.StepError{Step: step.Name, Advice: fault.AdviceOf(err), Message: fmt.Sprintf("%s step %q failed: %v", because, step.Name, err)}
 		}
 	}
-	return "another case holds"
+	return fault.Failed("%s another case holds", because)
 }

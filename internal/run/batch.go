@@ -9,15 +9,19 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/rows"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/turns"
+	"example.com/cordon/internal/value"
 )
 
 // A Batch is a call of the function for each of many rows. If only some rows fail,
@@ -74,7 +78,7 @@ func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error)
 	}
 	for i, s := range x.steps {
 		defer s.log.Close()
-		b.engine.Steps[i].Open = func() engine.Task { return &use{step: s} }
+		b.engine.Steps[i].Open = func() engine.Task { return rowUse{&use{step: s}} }
 	}
 	b.engine.Progress = b.progress()
 	b.estimate()
@@ -86,6 +90,17 @@ func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error)
 	}
 	b.outcomes = outcomes
 	return outcomes, err
+}
+
+// A rowUse puts the advice in a step's error at once, since only the text of that is saved.
+type rowUse struct{ *use }
+
+func (u rowUse) Call(ctx context.Context, args []value.Value) (value.Value, error) {
+	v, err := u.use.Call(ctx, args)
+	if err != nil {
+		return nil, u.advise(err)
+	}
+	return v, nil
 }
 
 func (b *Batch) deliver(ctx context.Context, x *execution, pass release.Pass, err error) error {
@@ -142,16 +157,18 @@ func (b *Batch) whileEndorsed(ctx context.Context) (context.Context, context.Can
 
 // estimate says how long the batch will take, as far as its rates and padding fix that.
 func (b *Batch) estimate() {
-	var least, most time.Duration
+	overlap := b.plan.Timing.Overlap(b.plan.Function)
+	least, most := b.estimateTogether(overlap)
 	hint := ""
-	for i, s := range b.engine.Steps {
+	for i := overlap; i < len(b.engine.Steps); i++ {
+		s := b.engine.Steps[i]
 		most += b.engine.Slot(i)
 		if step := b.plan.Function.Order[i]; b.plan.Timing.Pads(step) {
 			if least += b.engine.Slot(i); s.Rate == 0 && len(step.Services) > 0 && b.engine.Slot(i) > time.Minute {
 				hint = fmt.Sprintf("; with --rate %s=N/s, step %q would take rows/N", step.Services[0].Parsed.Host(), step.Name)
 			}
-		} else if s.Rate > 0 {
-			least += time.Duration(float64(b.count-b.bad) / s.Rate * float64(time.Second))
+		} else {
+			least += b.timeAt(s.Rate)
 		}
 	}
 	rows := text.Count(b.count, "row")
@@ -159,4 +176,35 @@ func (b *Batch) estimate() {
 		rows += fmt.Sprintf(" (%d bad)", b.bad)
 	}
 	b.say.Notice("%s; estimate: from %v, up to %v if every row takes its whole time limit%s", rows, least.Round(time.Second), most.Round(time.Second), hint)
+}
+
+// estimateTogether is for the first n steps, which overlap. Rows pass through them at the
+// pace of the slowest, and the last row then has the longest chain of them to go.
+func (b *Batch) estimateTogether(n int) (least, most time.Duration) {
+	f := b.plan.Function
+	var slowest, longest time.Duration
+	chains := map[*contract.Node]time.Duration{}
+	for i, step := range f.Order[:n] {
+		s, limit := b.engine.Steps[i], step.Task.Limits.Timeout
+		if lanes := b.plan.Timing.Lanes(f, true); lanes > 0 {
+			limit = turns.Stretch(limit, lanes)
+		}
+		var start time.Duration
+		for _, source := range flow.Sources(step.Node) {
+			start = max(start, chains[source])
+		}
+		chains[step.Node] = start + limit + engine.Grace(step.Task)
+		least, longest = max(least, b.timeAt(s.Rate)), max(longest, chains[step.Node])
+		slowest = max(slowest, least, b.timeAt(float64(s.Jobs)/limit.Seconds()))
+	}
+	return least, slowest + longest
+}
+
+// timeAt returns how long the rows take at so many a second, where 0 is any number.
+func (b *Batch) timeAt(rate float64) time.Duration {
+	if rate == 0 {
+		return 0
+	}
+	const century = 100 * 365 * 24 * 3600
+	return time.Duration(min(float64(b.count-b.bad)/rate, century) * float64(time.Second))
 }

@@ -135,11 +135,14 @@ func (u *use) Ready(ctx context.Context) error {
 			return fault.Cancelled.Errorf("%w", err)
 		}
 	}
-	err := u.reserve(ctx)
-	if seat := turns.From(ctx); err == nil && seat != nil {
+	if err := u.reserve(ctx); err != nil {
+		return err
+	}
+	if seat := turns.From(ctx); seat != nil {
 		u.session.Pace(seat)
 	}
-	return err
+	u.session.Begin(u.Task.Limits.Timeout)
+	return nil
 }
 
 func (u *use) Width() int { return u.step.Width }
@@ -161,6 +164,25 @@ func (u *use) Call(ctx context.Context, args []value.Value) (value.Value, error)
 	defer sealed.Close()
 	u.certificate.CompareAndSwap(nil, sealed.Certificate())
 	return sealed.Exec(ctx)
+}
+
+// advise adds to the step's error its service's last status, and whether trying again could help.
+func (u *use) advise(err error) error {
+	var last egress.Last
+	var called bool
+	if u.session != nil {
+		last, called = u.session.Last()
+	}
+	advice := fault.Advice{Service: last.Service, Status: last.Status}
+	switch fault.CauseOf(err) {
+	case fault.Host, fault.Crash:
+		advice.Retry = true
+	case fault.Timeout:
+		advice.Retry = called
+	case fault.Trap, fault.Exit, fault.BadResult: // how a task gives up
+		advice.Retry = last.Transient()
+	}
+	return advice.On(err)
 }
 
 // End may be repeated.

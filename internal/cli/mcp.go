@@ -50,7 +50,7 @@ its input; all else is fixed here. Results go to the agent's model provider.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Root, "root", "", "let the agent pass files from under `DIR` (default: no files)")
-	flags.StringVar(&opts.Timing, "timing", string(engine.Full), "`MODE`: full (an agent calls in a loop), padded or open (no padding)")
+	flags.StringVar(&opts.Timing, "timing", "", "`MODE`: turns (the default of a function that can take them), full (of any other), padded or open (hides nothing)")
 	flags.IntVar(&opts.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
 	addFileFlags(flags, &opts)
 	addEgressFlags(flags, &opts)

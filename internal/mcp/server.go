@@ -15,6 +15,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"example.com/cordon"
+	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
 )
@@ -27,10 +28,10 @@ type tool struct {
 	name, bundle, identity string
 	function               *cordon.Function
 	notice                 func(string, ...any)
-	// turn is held for a call. Calls of one function form the loop that full
-	// timing pads for. Those of different functions do not wait for each
+	// alone, if it is not nil, is held for a call. Calls of one function form the loop
+	// that full timing pads for. Those of different functions do not wait for each
 	// other, or one's running time would show in the other's requests.
-	turn chan struct{}
+	alone chan struct{}
 }
 
 // Serve speaks the protocol on stdin and stdout until the client leaves or ctx
@@ -75,10 +76,10 @@ func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...
 		}
 		seen[report.Identity] = true
 		for _, name := range slices.Sorted(maps.Keys(report.Functions)) {
-			if f, err := b.Prepare(name, opts); err != nil {
+			if f, alone, err := prepare(b, name, opts, report.Parallel); err != nil {
 				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", name, report.Name, err))
 			} else {
-				tools = append(tools, &tool{name, report.Name, report.Identity, f, notice, make(chan struct{}, 1)})
+				tools = append(tools, &tool{name, report.Name, report.Identity, f, notice, alone})
 			}
 		}
 	}
@@ -89,6 +90,24 @@ func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...
 		notice("%v", problem)
 	}
 	return tools, nil
+}
+
+// prepare has a function take turns if it can. Any other is padded as if another call followed, since an agent calls in a loop.
+func prepare(b *cordon.Bundle, name string, opts cordon.Options, parallel bool) (f *cordon.Function, alone chan struct{}, err error) {
+	if opts.Timing == "" && !parallel {
+		opts.Timing = string(engine.Full)
+	}
+	if f, err = b.Prepare(name, opts); err != nil {
+		return nil, nil, err
+	}
+	switch timing := engine.Timing(f.Describe().Timing); {
+	case timing == engine.Turns || timing == engine.Open && parallel:
+		return f, nil, nil
+	case opts.Timing == "":
+		f.Close()
+		return prepare(b, name, opts, false)
+	}
+	return f, make(chan struct{}, 1), nil
 }
 
 // hideRevoked keeps the list of tools true. It is each call's own check that enforces a revocation.
@@ -110,6 +129,7 @@ func (t *tool) handler(serving context.Context) sdk.ToolHandler {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(serving, cancel)()
+		defer reportProgress(ctx, req)()
 		return reply(t.call(ctx, req.Params.Arguments)), nil
 	}
 }
@@ -122,11 +142,13 @@ func reply(result json.RawMessage, err error) *sdk.CallToolResult {
 }
 
 func (t *tool) call(ctx context.Context, arguments []byte) (json.RawMessage, error) {
-	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if t.alone != nil {
+		select {
+		case t.alone <- struct{}{}:
+			defer func() { <-t.alone }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 	if len(arguments) == 0 || string(arguments) == "null" {
 		arguments = []byte("{}")

@@ -249,3 +249,14 @@ func BenchmarkBuild(b *testing.B) {
 		})
 	}
 }
+
+func TestParallel(t *testing.T) {
+	with := func(line string) string { return project(t, tree{"cordon.toml": line + "\n" + shipping}) }
+	plain := mustBuild(t, with(""))
+	if mustBuild(t, with("parallel = false")).Identity() != plain.Identity() || plain.Parallel() || !mustBuild(t, with("parallel = true")).Parallel() {
+		t.Error("only parallel = true should change the contract")
+	}
+	if _, err := Build(t.Context(), with(`parallel = "true"`), passThrough); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), "true or false") {
+		t.Errorf("got %v", err)
+	}
+}

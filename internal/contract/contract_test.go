@@ -224,3 +224,27 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestFormat2(t *testing.T) {
+	data := must(os.ReadFile("testdata/contract-2.cbor"))
+	c, old := must(Decode(data)), must(New(sample(unchanged)))
+	if !bytes.Equal(must(New(sample(func(d *draft) { d.Format, d.Parallel = 2, true }))).Encoded(), data) {
+		t.Error("the encoding changed")
+	}
+	if got := fmt.Sprintln(c.Identity(), c.Funcs()[0].Identity, c.Funcs()[1].Identity); got != string(must(os.ReadFile("testdata/digests-2.txt"))) {
+		t.Errorf("the digests changed: %s", got)
+	}
+	if f, g := c.Funcs()[0], old.Funcs()[0]; !c.Parallel() || !f.Parallel || old.Parallel() || g.Parallel || f.Identity == g.Identity {
+		t.Error("parallel does not set the contracts apart")
+	}
+	for want, change := range map[string]func(*draft){
+		"calls for format 1":   func(d *draft) { d.Format = 2 },
+		"calls for format 2":   func(d *draft) { d.Parallel = true },
+		"0, and this release":  func(d *draft) { d.Format = 0 },
+		"reads formats 1 to 2": func(d *draft) { d.Format = 3 },
+	} {
+		if _, err := New(sample(change)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

@@ -32,7 +32,13 @@ func init() {
 		defer log.Close()
 		cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
 		cmd.Env = []string{"CORDON_HOME=" + ts.Getenv("CORDON_HOME"), "CORDON_CACHE=" + ts.Getenv("CORDON_CACHE")}
-		session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(context.Background(), &sdk.CommandTransport{Command: cmd}, nil)
+		options := &sdk.ClientOptions{ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
+			if cancel, ok := watchers.Load(req.Session); ok {
+				p := req.Params
+				cancel.(context.CancelCauseFunc)(fmt.Errorf("%v %v %v %s", p.ProgressToken, p.Progress, p.Total, p.Message))
+			}
+		}}
+		session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, options).Connect(context.Background(), &sdk.CommandTransport{Command: cmd}, nil)
 		ts.Check(err)
 		agents.Store(ts, session)
 		ts.Defer(func() { _ = session.Close() })
@@ -48,6 +54,17 @@ func init() {
 			ts.Check(err)
 			fmt.Fprintf(out, "%s: %s\n", tool.Name, strings.ReplaceAll(tool.Description, "\n", " "))
 		}
+	})
+
+	// agent-progress calls a tool until its first progress notification, and prints that.
+	define("agent-progress TOOL JSON", func(ts *testscript.TestScript, args []string) {
+		ctx, cancel := context.WithCancelCause(context.Background())
+		defer cancel(nil)
+		watchers.Store(agentOf(ts), cancel)
+		params := &sdk.CallToolParams{Name: args[0], Arguments: json.RawMessage(args[1])}
+		params.SetProgressToken("mine")
+		_, _ = agentOf(ts).CallTool(ctx, params) // it is cancelled
+		fmt.Fprintln(ts.Stdout(), context.Cause(ctx))
 	})
 
 	// agent-call calls a tool with each input at once, and prints the answers in order.
@@ -73,7 +90,10 @@ func init() {
 	})
 }
 
-var agents sync.Map // each script's session
+var (
+	agents   sync.Map // each script's session
+	watchers sync.Map // by session, what ends its agent-progress
+)
 
 func agentOf(ts *testscript.TestScript) *sdk.ClientSession {
 	session, _ := agents.Load(ts)

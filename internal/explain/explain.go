@@ -199,7 +199,12 @@ func Padded(f *flow.Function, step flow.Step) bool { return engine.Turns.For(f, 
 
 // Hint is the sentence for a function that waits only because its contract is not parallel, or "".
 func Hint(f *flow.Function) string {
-	if steps, _ := Padding(f); steps == 0 || f.Parallel || slices.ContainsFunc(f.Order, func(s flow.Step) bool { return s.Task.Kind == contract.VM }) {
+	inLanes := f.Order // all up to the last that may call a service
+	for len(inLanes) > 0 && len(inLanes[len(inLanes)-1].Services) == 0 {
+		inLanes = inLanes[:len(inLanes)-1]
+	}
+	hasVM := slices.ContainsFunc(inLanes, func(s flow.Step) bool { return s.Task.Kind == contract.VM })
+	if steps, _ := Padding(f); steps == 0 || f.Parallel || hasVM || len(inLanes) > flow.MaxOverlap {
 		return ""
 	}
 	return " parallel = true in cordon.toml would end the wait."

@@ -125,3 +125,13 @@ func TestLargeContractsStayBounded(t *testing.T) {
 		t.Errorf("a page has %d bytes", size)
 	}
 }
+
+func TestParallelStepsAreNotShownAsPadded(t *testing.T) {
+	spec := ct.Spec(record(2), ct.Arg{}, step("a", "geo", "in.field0"), step("b", "tax", "in.field1"))
+	contains(t, render(t, spec), ", padded", "2 steps, in order", "would end the wait")
+	spec.Parallel, spec.Format = true, contract.LatestFormat
+	page := render(t, spec)
+	if contains(t, page, "2 lanes that take turns"); strings.Contains(page, ", padded") || strings.Contains(page, "steps, in order") {
+		t.Error("the page says that steps are padded, or in order")
+	}
+}

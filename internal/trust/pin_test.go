@@ -287,3 +287,14 @@ func TestPinnedRecord(t *testing.T) {
 		t.Errorf("the record changed:\n%s", got)
 	}
 }
+
+func TestParallelIsATerm(t *testing.T) {
+	parallel := func(s *contract.Spec) { s.Parallel, s.Format = true, contract.LatestFormat }
+	refused(t, errOf(pinned(t, version("1"), Choice{MaxTime: time.Hour}).Check(version("2", parallel))), "its steps now overlap (parallel = true)")
+	s := pinned(t, version("1", parallel), Choice{})
+	for _, update := range []*flow.Analysis{version("2", parallel), version("3")} {
+		if terms := must(s.Check(update)).Terms(); !strings.HasSuffix(terms.String(), ", parallel") {
+			t.Errorf("the terms are %v", terms)
+		}
+	}
+}

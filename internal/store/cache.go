@@ -67,20 +67,9 @@ type record struct {
 // Get opens the entry made from source, first calling build if there is no
 // sound one. The writer that build gets is an *os.File.
 func (c *Cache) Get(kind string, source digest.Digest, build func(io.Writer) error) (*Entry, error) {
-	return c.get(kind, source, build, hashFile)
-}
-
-func hashFile(e *Entry) (digest.Digest, error) {
-	return digest.Read(io.NewSectionReader(e.File, 0, e.Size))
-}
-
-// Unverified opens an entry for work that can overlap its hashing. Until verify
-// has succeeded, the entry's Digest is only what its record claims.
-func (c *Cache) Unverified(kind string, source digest.Digest) (e *Entry, verify func() error, err error) {
-	if e, err = c.claimed(kind, source); err != nil {
-		return nil, nil, err
-	}
-	return e, func() error { return e.verify(hashFile) }, nil
+	return c.get(kind, source, build, func(e *Entry) (digest.Digest, error) {
+		return digest.Read(io.NewSectionReader(e.File, 0, e.Size))
+	})
 }
 
 // Bytes is Get for an entry that is wanted in memory. The bytes returned are
@@ -174,41 +163,21 @@ func create(path string, source digest.Digest, build func(io.Writer) error) erro
 }
 
 func (c *Cache) open(kind string, source digest.Digest, m measure) (*Entry, error) {
-	e, err := c.claimed(kind, source)
-	if err != nil {
-		return nil, err
-	}
-	if err := e.verify(m); err != nil {
-		e.File.Close()
-		return nil, err
-	}
-	return e, nil
-}
-
-// claimed opens an entry that matches its record in all but, perhaps, its digest.
-func (c *Cache) claimed(kind string, source digest.Digest) (*Entry, error) {
+	path := c.path(kind, source)
 	var r record
-	if err := ReadJSON(c.path(kind, source)+".json", &r); err != nil {
+	if err := ReadJSON(path+".json", &r); err != nil {
 		return nil, err
 	}
 	f, err := c.Open(kind, source)
 	if err != nil {
 		return nil, err
 	}
-	if info, err := f.Stat(); err != nil || r.Source != source || r.Size != info.Size() {
-		f.Close()
-		return nil, errMismatch(f)
+	e := &Entry{File: f, Size: r.Size, Digest: r.Digest}
+	if info, err := f.Stat(); err == nil && r.Source == source && r.Size == info.Size() {
+		if found, err := m(e); err == nil && found == r.Digest {
+			return e, nil
+		}
 	}
-	return &Entry{File: f, Size: r.Size, Digest: r.Digest}, nil
-}
-
-func (e *Entry) verify(m measure) error {
-	if found, err := m(e); err != nil || found != e.Digest {
-		return errMismatch(e.File)
-	}
-	return nil
-}
-
-func errMismatch(f *os.File) error {
-	return fmt.Errorf("cache entry %s does not match its record", f.Name())
+	f.Close()
+	return nil, fmt.Errorf("cache entry %s does not match its record", path)
 }

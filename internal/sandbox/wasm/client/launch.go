@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/sandbox/wasm/wire"
@@ -16,7 +15,7 @@ import (
 func (p *Pool) add(ctx context.Context) (*executor, error) {
 	p.codeMu.RLock()
 	code := p.code
-	e, err := p.launch(ctx, code, nil)
+	e, err := p.launch(ctx, code)
 	p.codeMu.RUnlock()
 	if errors.Is(err, errStale) {
 		e, err = p.relaunch(ctx, code)
@@ -48,52 +47,36 @@ func (p *Pool) relaunch(ctx context.Context, stale *store.Entry) (*executor, err
 		stale.File.Close()
 		p.code = code
 	}
-	return p.launch(ctx, p.code, nil)
+	return p.launch(ctx, p.code)
 }
 
-// launchCached gives a new pool its code and its first executor, which is measured
-// and then loads the code while the host hashes it. Loading runs nothing. If the
-// hash is wrong, the executor is killed with no certificate, having seen no input.
-func (p *Pool) launchCached(ctx context.Context) error {
-	code, verify, err := p.cfg.Cache.Unverified(cacheKind, cacheKey(p.task.Wasm))
-	if err != nil {
-		return err
-	}
-	loading, cancel := context.WithCancel(ctx)
-	defer cancel()
-	verified := sync.OnceValue(verify)
-	go func() {
-		if verified() != nil {
-			cancel()
-		}
-	}()
-	e, err := p.launch(loading, code, verified)
-	if err != nil {
-		code.File.Close()
-		return err
-	}
-	p.code, p.all = code, []*executor{e}
-	p.put(ctx, e)
-	return nil
-}
-
-// launch starts an executor. If code is still being verified, verified waits for the answer.
-func (p *Pool) launch(ctx context.Context, code *store.Entry, verified func() error) (*executor, error) {
+func (p *Pool) launch(ctx context.Context, code *store.Entry) (*executor, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
-	proc, err := start(ctx, p.cfg.Executor, p.dataLimit(code.Size))
+	proc, err := p.process(ctx, p.dataLimit(code.Size))
 	if err != nil {
 		return nil, err
 	}
 	e := &executor{process: proc, input: make([]byte, 0, wire.MaxData)}
-	if err := e.during(ctx, nil, func() error { return p.load(e, code, verified) }); err != nil {
+	if err := e.during(ctx, nil, func() error { return p.load(e, code) }); err != nil {
 		e.close()
 		return nil, err
 	}
 	return e, nil
 }
 
-func (p *Pool) load(e *executor, code *store.Entry, verified func() error) error {
+// process returns the spare process if it has this limit, or else a new one.
+func (p *Pool) process(ctx context.Context, data int64) (*process, error) {
+	if proc := p.spare.Swap(nil); proc != nil {
+		if proc.data == data && proc.alive() {
+			return proc, nil
+		}
+		proc.close()
+	}
+	return start(ctx, p.cfg.Executor, data)
+}
+
+func (p *Pool) load(e *executor, code *store.Entry) error {
 	task := p.task
 	// A wide pipe saves waking for each 64 KiB, but counts against the user's quota.
 	resize(e.pipes[0], 1<<20)
@@ -106,9 +89,6 @@ func (p *Pool) load(e *executor, code *store.Entry, verified func() error) error
 		return e.lost(err)
 	}
 	done, err := e.receive(wire.Done)
-	if err == nil && verified != nil {
-		err = verified()
-	}
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,7 @@ type Pool struct {
 
 	codeMu sync.RWMutex // held for reading while code is being sent
 	code   *store.Entry
+	spare  atomic.Pointer[process] // started early, for the first launch
 
 	mu     sync.Mutex
 	idle   []*executor
@@ -62,17 +63,26 @@ func Prepare(ctx context.Context, cfg Config, task contract.Task, binary func() 
 	return p, nil
 }
 
-// Start is Prepare and then Warm of one executor.
+// Start is Prepare and then Warm of one executor, which starts while the
+// cached code is hashed. It is sent nothing until both have been checked.
 func Start(ctx context.Context, cfg Config, task contract.Task, binary func() ([]byte, error)) (*Pool, error) {
 	p, err := newPool(cfg, task, binary)
 	if err != nil {
 		return nil, err
 	}
-	if p.launchCached(ctx) == nil {
-		return p, nil
+	var early sync.WaitGroup
+	if size := cfg.Cache.Size(cacheKind, cacheKey(task.Wasm)); size > 0 {
+		early.Go(func() {
+			proc, _ := start(ctx, cfg.Executor, p.dataLimit(size)) // Warm reports a lasting failure
+			p.spare.Store(proc)
+		})
 	}
-	// The slow way mends the cache, and reports a lasting failure.
-	if p.code, err = p.compile(ctx); err != nil {
+	p.code, err = p.compile(ctx)
+	early.Wait()
+	if err != nil {
+		if proc := p.spare.Load(); proc != nil {
+			proc.close()
+		}
 		return nil, err
 	}
 	if err := p.Warm(ctx); err != nil {

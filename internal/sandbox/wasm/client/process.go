@@ -30,6 +30,7 @@ var errStale = errors.New("the native code is for another engine or CPU")
 // A process is a running executor, used by one goroutine at a time.
 type process struct {
 	cmd         *exec.Cmd
+	data        int64       // its limit on memory
 	pipes       [3]*os.File // our ends of its stdin, stdout and stderr
 	conn        *wire.Conn
 	exited      chan struct{}
@@ -70,7 +71,7 @@ func start(ctx context.Context, path string, data int64) (*process, error) {
 }
 
 func spawn(path string, data int64) (*process, error) {
-	p := &process{exited: make(chan struct{})}
+	p := &process{data: data, exited: make(chan struct{})}
 	var theirs [3]*os.File
 	for i := range theirs {
 		r, w, err := os.Pipe()

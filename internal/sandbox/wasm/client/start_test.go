@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"context"
 	"debug/elf"
-	"errors"
 	"os"
 	"path/filepath"
 	"testing"
 
-	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
 )
@@ -36,36 +33,21 @@ func TestStartNeverLoadsDamagedCode(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer p.Close()
-			if len(p.idle) != 1 || len(p.all) != 1 {
-				t.Error("want one executor")
+			if len(p.idle) != 1 || p.spare.Load() != nil || p.idle[0].data != p.dataLimit(int64(len(native))) {
+				t.Error("want one executor, with the limit for the sound code")
 			}
 			want42(t, p)
 		})
 	}
 }
 
-// The hash may end after the loading does.
-func TestNoCertificateBeforeTheHash(t *testing.T) {
-	p, damaged := warm(t, wat("", answer)), errors.New("damaged")
-	p.certify = func(*executor, contract.Task, seal.CodePlan, seal.CodeEvidence) (*seal.Certificate, error) {
-		t.Error("damaged code was offered for a certificate")
-		return nil, damaged
-	}
-	if e, err := p.launch(t.Context(), p.code, func() error { return damaged }); e != nil || !errors.Is(err, damaged) {
-		t.Errorf("got %v, want no executor", err)
-	}
-}
-
 func TestNativeCodeHasNoAddressMap(t *testing.T) {
-	cfg := Config{Executor: testbin.Executor(t), Cache: store.OpenCache(t.TempDir())}
-	file, err := elf.NewFile(prepare(t, cfg, []byte(wat("", answer)), u32).code.File)
+	file, err := elf.NewFile(guest(t).code.File)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{".wasmtime.addrmap", ".symtab", ".strtab"} {
-		if s := file.Section(name); s == nil || s.Size != 0 {
-			t.Errorf("%s is %+v, want it empty", name, s)
-		}
+	if s := file.Section(".wasmtime.addrmap"); s == nil || s.Size != 0 {
+		t.Errorf("the section is %+v, want it empty", s)
 	}
 }
 

@@ -173,8 +173,8 @@ func effectOf(t *testing.T, before *flow.Analysis, spec contract.Spec) effect {
 	var identities, shapes bool
 	for i, old := range before.Functions {
 		f := after.Functions[i]
-		if old.Name == bystander && (f.Identity != old.Identity || f.Shape != old.Shape) {
-			t.Error("a function that uses nothing that changed has new digests")
+		if old.Name == bystander && ((f.Identity != old.Identity) != spec.Parallel || f.Shape != old.Shape) { // every function uses Parallel
+			t.Error("the digests of a function do not follow what it uses")
 		}
 		identities, shapes = identities || f.Identity != old.Identity, shapes || f.Shape != old.Shape
 	}

@@ -157,9 +157,13 @@ func (w watchedTable) Get(row int) ([]byte, error) { w.used(); return w.Table.Ge
 func (w watchedTable) Put(row int, r []byte) error { w.used(); return w.Table.Put(row, r) }
 
 func TestALaneDoesItsRowsInItsOwnTurns(t *testing.T) {
-	for _, rate := range []float64{0, 13} {
+	for rate, when := range map[float64]string{0: "yes", 13: "yes", 1: "no"} {
 		synctest.Test(t, func(t *testing.T) {
-			call := newCall(t, chained(), map[string]body{"a": taking(7 * turns.Length), "b": taking(turns.Length)})
+			spec := chained()
+			reader := spec.Functions["f"].Steps["b"]
+			reader.When = when
+			spec.Functions["f"].Steps["b"] = reader
+			call := newCall(t, spec, map[string]body{"a": taking(7 * turns.Length), "b": taking(turns.Length)})
 			call.Timing = Turns
 			b, start := newBatch(t, call, 1, 0, rowsOf(t, 8)...), time.Now()
 			in := func(lane int) func() {
@@ -285,4 +289,49 @@ func TestTheHostReadsValuesOnlyInTheLanesTurn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestABatchCleansUpAsItGoesAndRecordsItsLanesTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var b *Batch
+		finished := func() string {
+			return fmt.Sprint(b.Finished.Has(0), b.Finished.Has(1), b.Finished.Has(2), b.Finished.Has(3))
+		}
+		call := newCall(t, apart(), map[string]body{
+			"a": func(ctx context.Context, args []value.Value) (value.Value, error) {
+				cleaned := false
+				if turns.From(ctx).Later(func() { cleaned = true }); !cleaned {
+					t.Error("clean-up was put off until the batch's end")
+				}
+				return echo(ctx, args)
+			},
+			"c": func(ctx context.Context, args []value.Value) (value.Value, error) {
+				if got := finished(); got != "true true false false" {
+					t.Errorf("after the lanes: %s", got)
+				}
+				return echo(ctx, args)
+			},
+		})
+		call.Timing = Turns
+		b = newBatch(t, call, 1, 0, rowsOf(t, 1)...)
+		if _, err := b.Run(t.Context()); err != nil || finished() != "true true true false" {
+			t.Errorf("at the end: %s, %v", finished(), err)
+		}
+		b.Progress = func(step int) { t.Errorf("step %d went over its rows again", step) }
+		_, _ = b.Run(t.Context())
+	})
+}
+
+func TestAStepThatOverlapsNothingReportsItsOverrun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := &fakeTask{body: echo, ending: time.Minute}
+		call := newCall(t, parallel(ct.Spec(input, ct.Arg{}, with(passes("a", name), "", "", "crm"))), nil)
+		call.Timing, call.Tasks[0] = Turns, slow
+		_, ofCall, _ := call.on(t.Context(), parse(t, input, sample))
+		b := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 1)...)
+		b.Steps[0].Open = func() Task { return slow }
+		if ofBatch, _ := b.Run(t.Context()); ofCall[0].Overrun == 0 || ofBatch[0].Overrun == 0 {
+			t.Errorf("a call has %+v, and a padded batch %+v", ofCall[0], ofBatch[0])
+		}
+	})
 }

@@ -54,9 +54,13 @@ func (o Parser) Parse(ctx context.Context, t *Type, data []byte) (Value, error) 
 		}
 		return nil, fmt.Errorf("want JSON for %s, got nothing", describe(t))
 	}
+	var in io.Reader = bytes.NewBuffer(data) // which the decoder reads in place
+	if o.Yield != nil && len(data) > piece {
+		in = yielding{in, func() { o.Yield(ctx) }}
+	}
 	p := parser{Parser: o, ctx: ctx, out: make([]byte, 0, len(data)),
 		// Repeated keys are caught by record, which knows their path.
-		dec: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
+		dec: jsontext.NewDecoder(in, jsontext.AllowDuplicateNames(true))}
 	err := p.value(t)
 	if err == nil {
 		if _, end := p.dec.ReadToken(); !errors.Is(end, io.EOF) {
@@ -151,7 +155,7 @@ func (p *parser) value(t *Type) error {
 	if len(p.out) > MaxSize {
 		return errTooLarge
 	}
-	p.checkAt = min(len(p.out)+32<<10, MaxSize)
+	p.checkAt = min(len(p.out)+piece, MaxSize)
 	if p.Yield != nil {
 		p.Yield(p.ctx)
 	}

@@ -23,7 +23,12 @@ func (p *parser) leaf(t *Type) error {
 		return p.expect(t, 'f')
 	case F32, F64:
 		return p.float(t)
-	case String, Char, File, Dir:
+	case String:
+		if p.Yield != nil {
+			return p.textInPieces(t)
+		}
+		return p.text(t)
+	case Char, File, Dir:
 		return p.text(t)
 	default:
 		return p.integer(t)

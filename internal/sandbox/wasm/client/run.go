@@ -89,7 +89,11 @@ func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
 	if s.paced = seat != nil; task.Type.Result == nil {
 		return value.Null, nil
 	}
-	result, err := value.Parser{Yield: seat.Await}.Parse(ctx, task.Type.Result, output)
+	var parser value.Parser
+	if s.paced {
+		parser.Yield = seat.Await
+	}
+	result, err := parser.Parse(ctx, task.Type.Result, output)
 	if ctx.Err() != nil {
 		return nil, ended(ctx)
 	}

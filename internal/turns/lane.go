@@ -114,10 +114,9 @@ func (l *lane) drive(clock Clock) {
 			clock.At(start.Add(connectAt))
 			l.change(l.connect)
 		}
-		if clock.Before(start.Add(sendAt)); l.has(func() bool { return slices.ContainsFunc(l.conns, (*conn).pending) }) {
-			clock.At(start.Add(sendAt))
-			l.change(func() { l.send(time.Now().Add(lastSend - sendAt)) })
-		}
+		clock.Before(start.Add(sendAt))
+		clock.At(start.Add(sendAt)) // even with nothing to send yet, since a request may be nearly ready
+		l.change(func() { l.send(time.Now().Add(lastSend - sendAt)) })
 	}
 }
 

@@ -17,17 +17,17 @@ import (
 // A turn, by the time since its start.
 const (
 	// At the start, what has arrived on the lane's connections is read.
-	runAt     = 400 * time.Microsecond  // by now the host has decoded it, and tasks wake
-	pauseAt   = 3700 * time.Microsecond // tasks that are still computing are stopped
-	connectAt = 3950 * time.Microsecond // connections are opened, and names looked up
-	sendAt    = 4500 * time.Microsecond // bytes are sent, and connections closed
-	lastSend  = 4850 * time.Microsecond // any that are left wait for the next turn
-	Length    = 5 * time.Millisecond
+	runAt     = 600 * time.Microsecond  // by now the host has decoded it, and tasks wake
+	pauseAt   = 4300 * time.Microsecond // tasks that are still computing are stopped
+	connectAt = 4500 * time.Microsecond // connections are opened, and names looked up
+	sendAt    = 5450 * time.Microsecond // bytes are sent, and connections closed
+	lastSend  = 5800 * time.Microsecond // any that are left wait for the next turn
+	Length    = 6 * time.Millisecond
 
 	// Quota is the most bytes that a lane sends in a turn, and the most that it receives.
 	Quota = 256 << 10
 	// Connects is the most connections that a lane opens in a turn, lookups of names included.
-	Connects = 16
+	Connects = 8
 
 	// usable is what a turn counts for against a time limit: less than a task can compute in it.
 	usable = 3 * time.Millisecond

@@ -34,7 +34,7 @@
   (func $spinning (local $i i32)
     (loop $more
       (i64.store (i32.const 24) (i64.mul (i64.load (i32.const 24)) (i64.const 3)))
-      (br_if $more (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 6_000_000)))))
+      (br_if $more (i32.lt_u (local.tee $i (i32.add (local.get $i) (i32.const 1))) (i32.const 4_000_000)))))
   (func $memory (local $at i32)
     (drop (memory.grow (i32.const 128)))
     (loop $more

@@ -52,7 +52,7 @@ func TestTheEstimateOfStepsThatOverlap(t *testing.T) {
 		{engine.Open, "y", nil, "from 0s, up to 11s "},
 		{engine.Open, "a", nil, "from 0s, up to 13s "},
 		{engine.Open, "y", map[string]float64{"http://one.example": 0.1, "http://two.example": 0.2}, "from 1m40s, up to 1m41s "},
-		{engine.Turns, "y", nil, "from 0s, up to 38s "},
+		{engine.Turns, "y", nil, "from 0s, up to 46s "},
 	} {
 		in(t, func(w *world) {
 			spec := ct.Spec(input, ct.Arg{}, reads("a", "x", "one"), reads("b", c.reads, "two"))

@@ -55,10 +55,10 @@ type sample struct {
 }
 
 // nearest returns the quarter of known that is nearest to value, which belongs at
-// index at, and any that are as near as the last of those.
+// index at, or all that equal it if they are more.
 func nearest(known []sample, at int, value float64) []sample {
 	from, to := at, at
-	for reach := -1.0; to-from < len(known); {
+	for to-from < len(known) {
 		below, above := math.Inf(1), math.Inf(1)
 		if from > 0 {
 			below = value - known[from-1].value
@@ -66,10 +66,10 @@ func nearest(known []sample, at int, value float64) []sample {
 		if to < len(known) {
 			above = known[to].value - value
 		}
-		if to-from >= (len(known)+3)/4 && min(below, above) > reach {
+		if to-from >= (len(known)+3)/4 && min(below, above) > 0 {
 			break
 		}
-		if reach = min(below, above); below < above {
+		if below < above {
 			from--
 		} else {
 			to++
@@ -130,12 +130,17 @@ func TestGuess(t *testing.T) {
 	}
 }
 
-func TestGuessFromCounts(t *testing.T) {
+func TestGuessFromACountThatRarelyDiffers(t *testing.T) {
 	var trials []trial
-	for _, bit := range shuffledBits(rand.New(rand.NewPCG(1, 2)), 2000) {
-		trials = append(trials, trial{bit, []float64{7, float64(bit)}})
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, bit := range shuffledBits(random, 2000) {
+		count := 7.0
+		if bit == 1 && random.IntN(5) == 0 {
+			count++
+		}
+		trials = append(trials, trial{bit, []float64{0, count}})
 	}
-	if got := accuracy(trials); got < 99 {
-		t.Errorf("guessed %.1f%% from a count that is the bit, beside one that never changes", got)
+	if got := accuracy(trials); got < 57 || got > 63 {
+		t.Errorf("guessed %.1f%%, where the best guess gets 60%%", got)
 	}
 }

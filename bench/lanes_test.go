@@ -86,8 +86,6 @@ type observation struct {
 func BenchmarkLanesChannel(b *testing.B) {
 	program := filepath.Join(b.TempDir(), "observer")
 	output(b, exec.Command("go", "build", "-buildvcs=false", "-o", program, "./testdata/observer"))
-	// The sender's service would be on another machine, so it gets only idle processors here.
-	clock, other := serve(b, program), serve(b, "chrt", "--idle", "0", program)
 	for _, c := range []laneCase{
 		{"turns", "turns", true, false, 2000},
 		{"filling", "turns", true, true, 400},
@@ -96,6 +94,8 @@ func BenchmarkLanesChannel(b *testing.B) {
 		{"padded", "padded", true, false, 40},
 	} {
 		b.Run(c.name, func(b *testing.B) {
+			// The sender's service would be on another machine, so it gets only idle processors here.
+			clock, other := serve(b, program), serve(b, "chrt", "--idle", "0", program)
 			p := build(b, files{"api.wit": lanesWIT, "cordon.toml": fmt.Sprintf(lanesTOML, c.parallel), "sender.wat": sender, "receiver.wat": receiver})
 			f := p.prepare(b, "f", cordon.Options{Timing: c.timing, Routes: []string{"https://clock.example=" + clock, "https://other.example=" + other}})
 			c.observe(b, f, clock, 0) // starts the executors
@@ -182,6 +182,10 @@ func (c laneCase) score(b *testing.B, all []observation, signal int) {
 	b.ReportMetric(shift(times, 0)/1000, "first-shift-µs")
 	b.ReportMetric(shift(times, 1)/1000, "gap-shift-µs")
 	for _, view := range views {
-		b.ReportMetric(accuracy(trialsOf(view.measures...)), "%-by-"+view.name)
+		guessed := accuracy(trialsOf(view.measures...))
+		b.ReportMetric(guessed, "%-by-"+view.name)
+		if !c.parallel && signals[signal] == "duration" && view.name == "times" && guessed < 100-chance(len(times))*2 {
+			b.Errorf("the service guessed only %.1f%% of a plain delay, so the other figures show nothing", guessed)
+		}
 	}
 }

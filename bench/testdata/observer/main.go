@@ -41,7 +41,10 @@ func note(name string, n int64) {
 
 func main() {
 	http.HandleFunc("/counter", counter)
-	http.HandleFunc("/race", func(http.ResponseWriter, *http.Request) { note("races", 1) })
+	http.HandleFunc("/race", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Connection", "close") // or its cancellation could break the report, on the same connection
+		note("races", 1)
+	})
 	http.HandleFunc("/report", func(_ http.ResponseWriter, r *http.Request) {
 		note("second", arrival(r))
 		for name, values := range r.URL.Query() {

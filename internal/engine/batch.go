@@ -37,6 +37,7 @@ type Batch struct {
 	Waiting  func(step string, wait time.Duration) // as in Call
 	Progress func(step int)                        // if set, is told of each row that a step is done with
 	Starting func()                                // if set, precedes each step of each row, and may end the context of Run
+	Advise   func(Task, error) error               // if set, adds to the error of a row's task
 
 	rows, runnable, finished int
 	results                  map[*contract.Node]Table
@@ -240,7 +241,9 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 		}
 		task := s.Open()
 		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(b.results[from], row).value })
-		task.End(slot)
+		if task.End(slot); err != nil && b.Advise != nil {
+			err = b.Advise(task, err)
+		}
 	}
 	if err != nil && slot.Err() != nil || errors.Is(err, syscall.ENOSPC) {
 		return ErrUnfinished // with no record, so that resuming tries it again

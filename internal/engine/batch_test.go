@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -293,6 +294,18 @@ func TestNoRowStartsOnceItIsForbidden(t *testing.T) {
 		}
 		if _, err := b.Run(ctx); !errors.Is(err, context.Canceled) || opened != 2 {
 			t.Errorf("%d rows started: %v", opened, err)
+		}
+	})
+}
+
+func TestARowThatTimesOutGetsAdvice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call := newCall(t, twoServices(""), map[string]body{"a": taking(time.Hour)})
+		call.Timing = Open
+		b := newBatch(t, call, 1, 0, rowsOf(t, 1)...)
+		b.Advise = func(_ Task, err error) error { return fmt.Errorf("%w; try again", err) }
+		if out, _ := b.Run(t.Context()); !strings.HasSuffix(fmt.Sprint(out[0].Err), "limit of 1s; try again") || out[1].Err != nil {
+			t.Errorf("got %+v", out)
 		}
 	})
 }

@@ -21,7 +21,6 @@ import (
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/turns"
-	"example.com/cordon/internal/value"
 )
 
 // A Batch is a call of the function for each of many rows. If only some rows fail,
@@ -78,8 +77,10 @@ func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error)
 	}
 	for i, s := range x.steps {
 		defer s.log.Close()
-		b.engine.Steps[i].Open = func() engine.Task { return rowUse{&use{step: s}} }
+		b.engine.Steps[i].Open = func() engine.Task { return &use{step: s} }
 	}
+	// Only the text of a row's error is saved, so the advice goes into it at once.
+	b.engine.Advise = func(task engine.Task, err error) error { return task.(*use).advise(err) }
 	b.engine.Progress = b.progress()
 	b.estimate()
 	ctx, stop := b.whileEndorsed(ctx)
@@ -90,17 +91,6 @@ func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error)
 	}
 	b.outcomes = outcomes
 	return outcomes, err
-}
-
-// A rowUse puts the advice in a step's error at once, since only the text of that is saved.
-type rowUse struct{ *use }
-
-func (u rowUse) Call(ctx context.Context, args []value.Value) (value.Value, error) {
-	v, err := u.use.Call(ctx, args)
-	if err != nil {
-		return nil, u.advise(err)
-	}
-	return v, nil
 }
 
 func (b *Batch) deliver(ctx context.Context, x *execution, pass release.Pass, err error) error {

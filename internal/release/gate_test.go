@@ -25,6 +25,30 @@ func TestWhichGate(t *testing.T) {
 	}
 }
 
+func TestWhatEachGateRecordsAndAsks(t *testing.T) {
+	for _, c := range []struct {
+		gate                     Gate
+		quarantine, screen, asks bool
+	}{
+		{GateFor(true, policy.Offline), false, true, false},
+		{GateFor(false, policy.Untrusted), true, false, false},
+		{GateFor(false, policy.Offline, policy.Hostile), true, false, true},
+	} {
+		h, asked := must(c.gate.Claim(t.TempDir(), "run", Caps{Bytes: 9}, now)), false
+		h.Confirm(func() bool { asked = true; return false })
+		if h.Quarantined != c.quarantine || h.Screened != c.screen || asked != c.asks {
+			t.Errorf("%+v: quarantined %t, screened %t, asked %t", c, h.Quarantined, h.Screened, asked)
+		}
+		if original, rebuilt := h.Eligible(File{}), h.Eligible(File{RebuiltFrom: "1"}); original == c.quarantine || !rebuilt {
+			t.Errorf("%+v: an original is eligible: %t, a rebuilt file: %t", c, original, rebuilt)
+		}
+		h.Files = []File{{RebuiltFrom: "1"}, {RebuiltFrom: "1", Released: "a"}}
+		if h.HoldRest("late"); h.Files[0].Held != "late" || h.Files[1].Held != "" {
+			t.Errorf("%+v: held %+v", c, h.Files)
+		}
+	}
+}
+
 func TestOnlyADebitAVerdictAndAConfirmationOpenWhatIsHeld(t *testing.T) {
 	for _, c := range []struct {
 		gate              Gate

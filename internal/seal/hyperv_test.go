@@ -82,6 +82,7 @@ func TestHyperVRefusesBeforeAndAfterStart(t *testing.T) {
 		change func(*hyperVCase)
 	}{
 		{"tier 2 has no live channel", func(c *hyperVCase) { c.plan.Tier, c.plan.AllowUnmeasured = policy.Untrusted, true }},
+		{"a screened VM has no live channel", func(c *hyperVCase) { c.plan.Screened = true }},
 		{"there is no tier 7", func(c *hyperVCase) { c.plan.Tier = 7 }},
 		{"--allow-unmeasured", func(c *hyperVCase) { c.plan.Tier, c.plan.Stream = policy.Untrusted, false }},
 		{"--allow-unmeasured", func(c *hyperVCase) { c.plan.Tier, c.plan.Stream = policy.Hostile, false }},

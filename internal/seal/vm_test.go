@@ -173,6 +173,9 @@ func TestQEMURefuses(t *testing.T) {
 	}
 	vmRefused(t, kvmVM, "another accelerator", func(r *recording) { r.Found.Descriptors = nil })
 	vmRefused(t, blankVM, `lacks a device (0 of "isa-debugcon"`, editing(tree, "isa-debugcon", "container"))
+	if got := vmRefused(t, kvmVM, "it has a console", func(r *recording) { r.Plan.Console = true }); strings.Contains(got, `"out" is not blank`) {
+		t.Errorf("a disk that the guest writes has no content to compare: %s", got)
+	}
 	vmRefused(t, blankVM, `its channels are ["console"`, func(r *recording) { r.Plan.Console = false })
 	for _, kind := range []string{"acpi-ged", "acpi-ged-x86", "monitor-qmp"} {
 		vmRefused(t, kvmVM, `of "`+kind+`", planned 1`, func(r *recording) { withObject(kind)(r); withObject(kind)(r) })

@@ -171,7 +171,8 @@ func Waiting(f *flow.Function) string {
 	longest := timing.Longest(f)
 	if lanes := timing.Lanes(f, false); lanes > 0 {
 		return fmt.Sprintf("Its steps overlap in %d lanes that take turns, so a call takes as long as its slowest chain of steps, at most %v. "+
-			"Unlike --timing padded, that leaves open the turns that a task fills, and the shared network link.", lanes, longest)
+			"Unlike --timing padded, that lets a task signal to another lane by a large result, a flood of requests or the turns that it fills, "+
+			"and the network link is shared.", lanes, longest)
 	}
 	padded, wait := Padding(f)
 	if padded == 0 {

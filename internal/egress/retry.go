@@ -14,7 +14,6 @@ import (
 const (
 	maxRetries = 100
 
-	// Every wait is a whole number of turns, so that it ends as far from a sending point as it began.
 	firstBackOff = 100 * time.Millisecond // and the shortest wait
 	maxBackOff   = 64 * firstBackOff
 	maxWait      = 10 * time.Minute
@@ -56,6 +55,9 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 		if attempt == retries || !slices.Contains([]int{http.StatusTooManyRequests, http.StatusServiceUnavailable}, resp.StatusCode) || !s.hasRoomToRetry(wait) {
 			return resp, nil
 		}
+		if s.pacer != nil { // whole turns, so that it ends as far from a sending point as it began
+			wait = (wait + turns.Length - 1).Truncate(turns.Length)
+		}
 		due := time.Now().Add(wait)
 		if !again.whole(wait) {
 			return resp, nil
@@ -92,7 +94,7 @@ func waitAfter(resp *http.Response, attempt int) time.Duration {
 		return max(moment.Sub(now), firstBackOff)
 	}
 	least := min(firstBackOff<<min(attempt, 16), maxBackOff)
-	return least + rand.N(least).Truncate(turns.Length)
+	return least + rand.N(least)
 }
 
 // A Last is how a step's latest exchange went. It holds no text that a task or a service chose.

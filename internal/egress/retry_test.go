@@ -91,7 +91,7 @@ func TestBackOffDoublesAndBelongsToOneRequest(t *testing.T) {
 		for i, seen := range s.seen {
 			at, _ := time.ParseDuration(seen)
 			least := []time.Duration{0, 1, 2, 4, 8, 16, 32, 64, 64, 64}[i%10] * 100 * time.Millisecond
-			if wait := at - before; wait < least || wait > 2*least || wait%(5*time.Millisecond) != 0 {
+			if wait := at - before; wait < least || wait > 2*least {
 				t.Errorf("wait %d was %v", i, wait)
 			}
 			before = at
@@ -226,4 +226,19 @@ func TestLast(t *testing.T) {
 	}
 	equal(t, "503", egress.Last{Status: 503}.Transient(), true)
 	equal(t, "404", egress.Last{Status: 404}.Transient(), false)
+}
+
+// anyTime is a timetable that holds nothing up.
+type anyTime struct{ everyMinute }
+
+func (anyTime) Await(context.Context) {}
+
+func TestOnATimetableARetryWaitsWholeTurns(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.cfg.Retries = 1
+		g := s.busy(1, 429, time.Hour, "Retry-After", "1")
+		g.Pace(anyTime{})
+		s.status(g, s.get(busyURL), 200)
+		s.saw("0s|1.002s")
+	})
 }

@@ -19,6 +19,7 @@ func TestAFailureSaysWhetherToTryAgain(t *testing.T) {
 		failure     error
 		calls, want bool // the service cannot be reached
 	}{
+		{fault.Crash.Errorf("gone"), false, true}, {fault.Exit.Errorf("1"), true, true}, {fault.BadResult.Errorf("null"), true, true},
 		{errChose, false, false}, {errChose, true, true}, {errHost, false, true}, {fault.Memory.Errorf("full"), true, false},
 		{fault.Timeout.Errorf("late"), false, false}, {fault.Timeout.Errorf("late"), true, true},
 	} {

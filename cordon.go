@@ -33,7 +33,7 @@ var (
 	ErrUnlogged = run.ErrUnlogged // the work succeeded and has its result, but see Config.Journal
 )
 
-// A StepError, for errors.As, is the error of a call that failed because a step did. It has
+// A StepError is the error, for errors.As, of a call that failed because a step did. It has
 // that Step, the Service that last answered it and with what Status, and whether a Retry could help.
 // Behind the screen there is none.
 type StepError = fault.StepError

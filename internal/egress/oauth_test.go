@@ -282,3 +282,36 @@ func TestOAuthFlags(t *testing.T) {
 	equal(t, "unused", len(unused), 3)
 	contains(t, unused, "--oauth b.example matches no service's host")
 }
+
+func TestARefreshTokenThatIsKeptOrUnheardOfGivesNoWarning(t *testing.T) {
+	for _, inFile := range []bool{true, false} {
+		simulate(t, func(s *simulation) {
+			s.issuer(`,"refresh_token":"rN"`)
+			if file := filepath.Join(t.TempDir(), "refresh"); inFile {
+				must(t, os.WriteFile(file, []byte("r0"), 0o600))
+				s.env["CORDON_OAUTH_REFRESH_TOKEN_FILE"] = file
+			} else {
+				s.env["CORDON_OAUTH_REFRESH_TOKEN"], s.cfg.Notice = "r0", nil
+			}
+			must(t, s.logIn(s.network()))
+			equal(t, "notices", len(s.notices), 0)
+		})
+	}
+}
+
+// Or the process could exit while a rotated token is being kept.
+func TestCloseWaitsForARenewal(t *testing.T) {
+	simulate(t, func(s *simulation) {
+		s.issuer("")
+		s.env["CORDON_OAUTH_REFRESH_TOKEN"] = "r0"
+		s.handle = func(n int, rw http.ResponseWriter, _ *http.Request) {
+			issue(rw, n, fmt.Sprintf(`,"expires_in":2,"refresh_token":"r%d"`, n-1))
+		}
+		s.cfg.Notice = func(string, ...any) { time.Sleep(time.Minute) }
+		n := s.network()
+		must(t, s.logIn(n))
+		time.Sleep(2 * time.Second)
+		n.Close()
+		equal(t, "Close returned after", time.Since(s.began), time.Second+time.Minute)
+	})
+}

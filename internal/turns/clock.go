@@ -23,7 +23,7 @@ func (plain) Close()                  {}
 // watch returns at a moment by watching the clock. How late a sleep ends depends
 // on what the processor did before, and so on the other lanes.
 func watch(moment time.Time) {
-	for time.Now().Before(moment) { //nolint:revive // the condition is the work
+	for time.Now().Before(moment) {
 	}
 }
 

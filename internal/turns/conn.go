@@ -80,8 +80,6 @@ func (*conn) SetDeadline(time.Time) error      { return nil }
 func (*conn) SetReadDeadline(time.Time) error  { return nil }
 func (*conn) SetWriteDeadline(time.Time) error { return nil }
 
-func (c *conn) pending() bool { return len(c.out) > 0 || c.closed }
-
 // receive takes up to most bytes of what has arrived, if there is room for them.
 func (c *conn) receive(most int) (n int) {
 	c.fresh, c.held = c.held, false

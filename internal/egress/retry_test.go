@@ -171,6 +171,7 @@ func TestOnlySoManyBodiesAreKept(t *testing.T) {
 		}
 		s.status(g, s.request("POST", busyURL, strings.NewReader("x")), 429)
 		time.Sleep(time.Minute)
+		synctest.Wait()
 		s.handle = func(_ int, rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(429) }
 		before := len(snapshot(s.world, &s.seen))
 		s.status(g, s.request("POST", busyURL, strings.NewReader("x")), 429)

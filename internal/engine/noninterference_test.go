@@ -100,6 +100,7 @@ func differences(t *testing.T, seeds uint64, function func(generator) contract.S
 				synctest.Test(t, func(t *testing.T) {
 					v := &view{colluders: colluders, start: time.Now()}
 					run(t, v, f, input)
+					synctest.Wait() // for requests that were let go as the call ended
 					slices.Sort(v.events)
 					seen = append(seen, strings.Join(v.events, "\n"))
 				})

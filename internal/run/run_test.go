@@ -212,6 +212,8 @@ func TestASlowStartDoesNotLetATaskOverrunItsSlot(t *testing.T) {
 			w.tasks[name].first(func(ctx context.Context, _ sandbox.Job) {
 				began := time.Now()
 				<-ctx.Done()
+				w.mu.Lock()
+				defer w.mu.Unlock()
 				ran[name] = time.Since(began)
 			})
 		}

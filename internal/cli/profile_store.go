@@ -15,9 +15,9 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// A profile is a saved command line of cordon run. Profiles are kept in the
-// caller's own state, and never read from the folder that a run works on.
-type profile struct {
+// A storedProfile is a saved command line of cordon run. It is kept in the
+// caller's own state, so unlike a profile file it needs no approval.
+type storedProfile struct {
 	Version int                 `json:"version"`
 	Flags   map[string][]string `json:"flags"` // by long name
 	Command []string            `json:"command,omitempty"`
@@ -38,7 +38,7 @@ func profilePath(h *host.Host, name string) (string, error) {
 }
 
 // saveProfile stores p, in place of any of that name.
-func saveProfile(h *host.Host, name string, p profile) error {
+func saveProfile(h *host.Host, name string, p storedProfile) error {
 	path, err := profilePath(h, name)
 	if err != nil {
 		return err
@@ -51,7 +51,7 @@ func saveProfile(h *host.Host, name string, p profile) error {
 }
 
 // loadProfile reads a saved profile.
-func loadProfile(h *host.Host, name string) (p profile, err error) {
+func loadProfile(h *host.Host, name string) (p storedProfile, err error) {
 	path, err := profilePath(h, name)
 	if err != nil {
 		return p, err

@@ -38,7 +38,7 @@ type runFlags struct {
 
 func runCommand() *cobra.Command {
 	var f runFlags
-	var profile string
+	var profile profileFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] [-- COMMAND...]",
 		Short: "Run a Linux command in a sealed VM",
@@ -58,14 +58,12 @@ exits only 0 or 125.`,
 		if err := checkNoVolume(cmd, args, 0); err != nil {
 			return err
 		}
-		if f.Args = args; profile != "" {
-			saved, err := useProfile(h, profile, cmd.Flags())
-			if err != nil {
-				return err
-			}
-			if len(args) == 0 {
-				f.Args = saved
-			}
+		saved, err := profile.use(ctx, h, cmd.Flags())
+		if err != nil {
+			return err
+		}
+		if f.Args = args; len(args) == 0 {
+			f.Args = saved
 		}
 		if cmd.Flags().Changed("tier") {
 			f.Tier = &f.tier
@@ -76,7 +74,7 @@ exits only 0 or 125.`,
 		return f.run(ctx)
 	})
 	cmd.Flags().SetInterspersed(false) // the command's flags are its own
-	cmd.Flags().StringVar(&profile, "profile", "", "start from the flags saved by cordon profile save `NAME`")
+	profile.add(cmd.Flags())
 	f.add(cmd.Flags())
 	cmd.SetFlagErrorFunc(explainDockerFlag)
 	return cmd

@@ -10,6 +10,7 @@ import (
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/plan"
 	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/sandbox/vm"
@@ -68,7 +69,12 @@ func Run(ctx context.Context, cfg Config, c Command) (status int, r *Receipt, er
 	} else if err != nil {
 		return 0, nil, err
 	}
+	seen := witness{details: journal.Details{Image: c.Image, Command: c.Args}}
+	h.Events = seen.before(h.Events)
 	r, err = execute(ctx, h, cfg.Journal, own, c.Options, c.live, work)
+	if cfg.Journal && r != nil && !errors.Is(err, ErrUnlogged) {
+		seen.keep(h, r.record)
+	}
 	if step, ok := errors.AsType[run.StepError](err); ok { // the caller knows of no step
 		err = step.Err
 	}
@@ -76,12 +82,12 @@ func Run(ctx context.Context, cfg Config, c Command) (status int, r *Receipt, er
 }
 
 // execute does one piece of work under a contract of the caller's own.
-func execute(ctx context.Context, h *host.Host, journal bool, own contract.Own, opts Options, adjust func(*plan.Request), work run.Work) (*Receipt, error) {
+func execute(ctx context.Context, h *host.Host, logged bool, own contract.Own, opts Options, adjust func(*plan.Request), work run.Work) (*Receipt, error) {
 	endorsed, err := trust.Own(own)
 	if err != nil {
 		return nil, err
 	}
-	runner, err := (&Bundle{h, journal, new(bundle.Bundle)}).runner(endorsed, own.Contract().Funcs()[0].Name, opts, adjust)
+	runner, err := (&Bundle{h, logged, new(bundle.Bundle)}).runner(endorsed, own.Contract().Funcs()[0].Name, opts, adjust)
 	if err != nil {
 		return nil, err
 	}

@@ -54,6 +54,7 @@ type Config struct {
 	// Events, if set, gets the same in Log's place, and a batch's progress. It may be called from any goroutine.
 	Events func(Event)
 	// Journal adds the receipt of each run to the log that cordon log shows.
+	// For a Command, its Image, Args and denied names are kept beside the log.
 	Journal bool
 }
 

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -19,8 +21,10 @@ import (
 	"example.com/cordon/internal/text"
 )
 
+type logFlags struct{ verify, asJSON, details, forget bool }
+
 func logCommand() *cobra.Command {
-	var verify, asJSON bool
+	var f logFlags
 	cmd := &cobra.Command{
 		Use:   "log [RUN | last]",
 		Short: "Show past runs and endorsements, or one run's receipt",
@@ -29,16 +33,10 @@ func logCommand() *cobra.Command {
 		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
 			switch {
 			case len(args) == 1:
-				prefix := args[0]
-				if prefix == runid.Last {
-					prefix = ""
-				}
-				r, err := h.Journal.Find(prefix)
-				if r == nil {
-					return cmp.Or(err, fault.Invalid("the log has no run %.40q; see cordon log", args[0]))
-				}
-				return errors.Join(printJSON(r), err)
-			case verify:
+				return f.oneRun(h.Journal, args[0])
+			case f.forget:
+				return h.Journal.ForgetAll()
+			case f.verify:
 				count := 0
 				last, err := h.Journal.Read(func(journal.Entry) { count++ })
 				if err == nil {
@@ -46,25 +44,99 @@ func logCommand() *cobra.Command {
 				}
 				return err
 			}
-			out := bufio.NewWriter(os.Stdout)
-			_, err := h.Journal.Read(func(e journal.Entry) { showEntry(out, e, asJSON) })
-			return errors.Join(out.Flush(), err)
+			return f.list(h.Journal)
 		}),
 	}
-	cmd.Flags().BoolVar(&verify, "verify", false, "only check the chain, and print its last hash")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON Lines")
+	cmd.Flags().BoolVar(&f.verify, "verify", false, "only check the chain, and print its last hash")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON Lines")
+	cmd.Flags().BoolVar(&f.details, "details", false, "show the command of each cordon run, and the names that it was denied")
+	cmd.Flags().BoolVar(&f.forget, "forget", false, "delete those details, of one run or of all; the log stays whole")
+	cmd.MarkFlagsMutuallyExclusive("verify", "details", "forget")
 	return cmd
 }
 
-func showEntry(out *bufio.Writer, e journal.Entry, asJSON bool) {
+func (f logFlags) oneRun(log *journal.Journal, name string) error {
+	prefix := name
+	if prefix == runid.Last {
+		prefix = ""
+	}
+	r, broken := log.Find(prefix)
+	switch {
+	case r == nil:
+		return cmp.Or(broken, fault.Invalid("the log has no run %.40q; see cordon log", name))
+	case f.forget:
+		return errors.Join(log.Forget(journal.RunOf(r)), broken)
+	case !f.details:
+		return errors.Join(printJSON(r), broken)
+	}
+	d, err := log.Details(journal.RunOf(r))
+	switch {
+	case d == nil:
+		err = cmp.Or(err, fault.Invalid("no details of the run %s are kept: only cordon run has any, until they are forgotten", journal.RunOf(r)))
+	case f.asJSON:
+		err = printJSON(d)
+	default:
+		showDetails(os.Stdout, "", d, r.Denials)
+	}
+	return errors.Join(err, broken)
+}
+
+func (f logFlags) list(log *journal.Journal) error {
+	out := bufio.NewWriter(os.Stdout)
+	var unread error
+	_, err := log.Read(func(e journal.Entry) {
+		var d *journal.Details
+		if f.details && e.Receipt != nil {
+			var problem error
+			d, problem = log.Details(journal.RunOf(e.Receipt))
+			unread = cmp.Or(unread, problem)
+		}
+		showEntry(out, e, d, f.asJSON)
+	})
+	return errors.Join(out.Flush(), err, unread)
+}
+
+func showEntry(out *bufio.Writer, e journal.Entry, d *journal.Details, asJSON bool) {
 	if asJSON {
-		data, _ := json.Marshal(e) // it was JSON a moment ago
+		data, _ := json.Marshal(struct { // it was JSON a moment ago
+			journal.Entry
+			Details *journal.Details `json:"details,omitempty"`
+		}{e, d})
 		text.BufferJSON(out, data)
 		return
 	}
 	what := fmt.Sprintf("%s %s (%s)", e.Event, e.Contract, e.Identity.Short())
 	if r := e.Receipt; r != nil {
-		what = fmt.Sprintf("run %s: %s %s (%s) %s", r.Run, r.Contract, r.Function, r.Identity.Short(), r.Outcome)
+		what = fmt.Sprintf("run %s: %s %s (%s) %s", journal.RunOf(r), r.Contract, r.Function, r.Identity.Short(), r.Outcome)
 	}
 	fmt.Fprintln(out, e.Time.Local().Format(time.DateTime)+" ", text.Escape(what))
+	if d != nil {
+		showDetails(out, "    ", d, e.Receipt.Denials)
+	}
+}
+
+func showDetails(out io.Writer, indent string, d *journal.Details, denials int64) {
+	line := func(s string) { fmt.Fprintln(out, indent+text.Escape(s)) }
+	if d.Image != "" {
+		line("image: " + quoteWords(d.Image))
+	}
+	line("command: " + cmp.Or(quoteWords(d.Command...), "(the image's own)"))
+	if denials > 0 {
+		line("denied " + text.Count(denials, "request") + ". The command chose these names, and there may be more:")
+	}
+	for _, name := range d.Denied {
+		line("  " + quoteWords(name))
+	}
+}
+
+// quoteWords joins words, and quotes any that is not plain as a shell would need.
+func quoteWords(words ...string) string {
+	var quoted []string
+	for _, word := range words {
+		if !shellWord.MatchString(word) {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		quoted = append(quoted, word)
+	}
+	return strings.Join(quoted, " ")
 }

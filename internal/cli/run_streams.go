@@ -98,11 +98,7 @@ var shellWord = regexp.MustCompile(`^[A-Za-z0-9:/._-]+$`)
 
 // allowFlag writes the flag for a service so that it can be pasted into a shell, though a task chose the URL.
 func allowFlag(url string) string {
-	word := strings.TrimPrefix(url, "https://")
-	if !shellWord.MatchString(word) {
-		word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return "--allow-host " + word
+	return "--allow-host " + quoteWords(strings.TrimPrefix(url, "https://"))
 }
 
 // isNull reports whether f is the null device, which nohup leaves unreadable.

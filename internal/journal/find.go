@@ -13,6 +13,14 @@ import (
 	"example.com/cordon/internal/runid"
 )
 
+// RunOf returns the name of a receipt's run, which under the screen only its release has.
+func RunOf(r *receipt.Receipt) string {
+	if r.Run == "" && r.Release != nil {
+		return r.Release.RunID
+	}
+	return r.Run
+}
+
 // Find returns the receipt of the one run whose name starts with prefix, of the
 // latest if prefix is empty, or nil. It reads back from the end until that is
 // certain, and decodes only lines that name such a run. The error names a cut end
@@ -20,9 +28,9 @@ import (
 func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 	want := j.readHead() // before the log, which only grows
 	var size int64
-	var mark []byte
+	var mark, screenedMark []byte
 	if prefix != "" {
-		mark = []byte(`"run":"` + prefix)
+		mark, screenedMark = []byte(`"run":"`+prefix), []byte(`"run_id":"`+prefix)
 	}
 	log, err := os.Open(j.path)
 	if err == nil {
@@ -38,7 +46,7 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 		broken = j.errCut()
 	}
 	err = linesBackward(log, size, func(line []byte, end int64) bool {
-		if !bytes.Contains(line, mark) {
+		if !bytes.Contains(line, mark) && !bytes.Contains(line, screenedMark) {
 			return true
 		}
 		e, hash, err := decodeLine(line)
@@ -46,10 +54,10 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 			broken = fault.Refused("the log was changed: an entry of %s does not match its hash; see cordon log --verify", j.path)
 			return false
 		}
-		if e.Receipt != nil && strings.HasPrefix(e.Receipt.Run, prefix) {
-			found, names = e.Receipt, append(names, e.Receipt.Run)
+		if e.Receipt != nil && strings.HasPrefix(RunOf(e.Receipt), prefix) {
+			found, names = e.Receipt, append(names, RunOf(e.Receipt))
 		}
-		return found == nil || prefix != "" && found.Run != prefix && len(names) < 2
+		return found == nil || prefix != "" && RunOf(found) != prefix && len(names) < 2
 	})
 	if _, ambiguous := runid.Match(prefix, names); ambiguous != nil {
 		return nil, ambiguous

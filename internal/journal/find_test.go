@@ -13,6 +13,14 @@ import (
 	"example.com/cordon/internal/receipt"
 )
 
+func TestFindAScreenedRun(t *testing.T) {
+	j := Open(t.TempDir())
+	must(t, j.Append(Entry{Event: "run", Receipt: &receipt.Receipt{Release: &receipt.Release{RunID: "a1"}}}))
+	if r, err := j.Find("a"); r == nil || err != nil || RunOf(r) != "a1" {
+		t.Errorf("got %v, %v", r, err)
+	}
+}
+
 func TestFind(t *testing.T) {
 	j := Open(t.TempDir())
 	if r, err := j.Find(""); r != nil || err != nil {

@@ -25,11 +25,12 @@ import (
 func imageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image",
-		Short: "Fetch, list and remove the images that VMs run",
+		Short: "Fetch, share, list and remove the images that VMs run",
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(imagePullCommand(), imageImportCommand(), imageListCommand(), imageRemoveCommand(), exportKitCommand(), importKitCommand())
+	cmd.AddCommand(imagePullCommand(), imagePushCommand(), imageImportCommand(), imageExportCommand(),
+		imageListCommand(), imageRemoveCommand(), exportKitCommand(), importKitCommand())
 	return cmd
 }
 
@@ -61,6 +62,50 @@ func imageImportCommand() *cobra.Command {
 		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
 			args = append(args, "")
 			d, err := interruptible(ctx, func() (digest.Digest, error) { return h.Images(h.Events).Import(ctx, args[0], args[1]) })
+			if err == nil {
+				fmt.Println(d)
+			}
+			return err
+		}),
+	}
+}
+
+func imagePushCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "push [NAME|DIGEST] REGISTRY/NAME[:TAG]",
+		Short:   "Upload an image to a registry",
+		Example: "  cordon image push agent registry.example.com/acme/agent:v1",
+		Args:    arguments(1, 2),
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			pinned, err := h.Images(h.Events).Push(ctx, args[0], args[len(args)-1])
+			if err == nil {
+				fmt.Println(text.Escape(pinned))
+			}
+			return err
+		}),
+	}
+}
+
+func imageExportCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "export NAME|DIGEST FILE|-",
+		Short:   "Write an image as an OCI archive",
+		Example: "  cordon image export agent agent.tar\n  cordon image export agent - | docker load",
+		Args:    arguments(2, 2),
+		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
+			images := h.Images(h.Events)
+			if args[1] == "-" {
+				if isTerminal(os.Stdout) {
+					return fault.Invalid("an archive is not for a terminal: name a file, or redirect the output")
+				}
+				_, err := interruptible(ctx, func() (digest.Digest, error) { return images.Export(ctx, args[0], os.Stdout) })
+				return err
+			}
+			var d digest.Digest
+			err := store.Write(args[1], 0o600, func(f *os.File) (err error) {
+				d, err = images.Export(ctx, args[0], f)
+				return err
+			})
 			if err == nil {
 				fmt.Println(d)
 			}

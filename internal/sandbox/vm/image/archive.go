@@ -130,6 +130,7 @@ func (s *Store) addSaved(ctx context.Context, a archive, images []savedImage) (d
 }
 
 // addOCI stores the image of an OCI layout, under the digest that a registry would give it.
+// One that had no manifest before it was exported gets its own digest back.
 func (s *Store) addOCI(ctx context.Context, a archive) (digest.Digest, error) {
 	data, err := a.read("index.json")
 	if err != nil {
@@ -149,7 +150,7 @@ func (s *Store) addOCI(ctx context.Context, a archive) (digest.Digest, error) {
 	}
 	all := s.meter(ctx, "importing the layers")
 	keep := func(d digest.Digest) error {
-		name := "blobs/sha256/" + d.Hex()
+		name := memberOf(d)
 		r, err := a.open(name)
 		if err != nil {
 			return err
@@ -162,6 +163,10 @@ func (s *Store) addOCI(ctx context.Context, a archive) (digest.Digest, error) {
 		}
 		return s.readDocument(d)
 	})
+	if err == nil && index.Manifests[0].Annotations.NamedBy == "config" {
+		top = o.documents[len(o.documents)-1]
+		o, err = s.outline(top)
+	}
 	if err != nil {
 		return "", err
 	}

@@ -119,10 +119,7 @@ func (s *Store) admit(ctx context.Context, c *catalog, name, pinned string) erro
 		return err
 	}
 	e := cmp.Or(c.Images[d], new(entry))
-	c.Images[d], e.Blobs = e, o.documents
-	for _, layer := range o.layers {
-		e.Blobs = append(e.Blobs, layer.Digest)
-	}
+	c.Images[d], e.Blobs = e, o.blobs()
 	if old := c.Names[name]; old != "" && digestOf(old) != d {
 		s.config.Notice("%s no longer names %s, which is still here", name, digestOf(old).Short())
 	}

@@ -11,17 +11,19 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
+const gzipMagic, zstdMagic = "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"
+
 // decompress undoes gzip, xz, zstd or the kernel's LZ4, and passes anything else through.
 func decompress(r io.Reader) (io.ReadCloser, error) {
 	in := bufio.NewReaderSize(r, 1<<16)
 	head, _ := in.Peek(6) // a failure shows again at the first read
 	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
+	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return gzip.NewReader(in)
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		out, err := xz.NewReader(in)
 		return io.NopCloser(out), err
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+	case bytes.HasPrefix(head, []byte(zstdMagic)):
 		out, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(128<<20), zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, err

@@ -65,6 +65,7 @@ type descriptor struct {
 	Annotations struct {
 		Subject   string `json:"io.containerd.manifest.subject"`
 		Reference string `json:"vnd.docker.reference.digest"`
+		NamedBy   string `json:"vnd.cordon.digest"` // "config" if Export made the manifest
 	} `json:"annotations"`
 }
 
@@ -96,6 +97,15 @@ type outline struct {
 	documents []digest.Digest
 	layers    []descriptor // lowest first
 	settings  Settings
+}
+
+// blobs returns the documents, and then the layers.
+func (o *outline) blobs() []digest.Digest {
+	all := slices.Clone(o.documents)
+	for _, layer := range o.layers {
+		all = append(all, layer.Digest)
+	}
+	return all
 }
 
 // A documentReader returns a document that it has verified. Registries serve

@@ -46,13 +46,21 @@ func (s *Store) Pull(ctx context.Context, what string) (pinned string, err error
 		pinned = ref.pin(d)
 		return s.admit(ctx, c, ref.name, pinned)
 	})
-	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
-		err = fmt.Errorf("%w; check the name, or sign in with `docker login %s`", err, ref.remote.Context().RegistryStr())
-	}
 	if err != nil {
-		return "", fmt.Errorf("cannot pull %s: %w", ref.name, err)
+		return "", fmt.Errorf("cannot pull %s: %w", ref.name, adviseLogin(err, ref.remote))
 	}
 	return pinned, nil
+}
+
+func registryOptions() []remote.Option {
+	return []remote.Option{remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("cordon")}
+}
+
+func adviseLogin(err error, ref name.Reference) error {
+	if refusal, ok := errors.AsType[*transport.Error](err); ok && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden) {
+		return fmt.Errorf("%w; check the name, or sign in with `docker login %s`", err, ref.Context().RegistryStr())
+	}
+	return err
 }
 
 // isWhole reports whether the image is listed, and every part of it matches its digest.
@@ -101,7 +109,7 @@ func (r repository) document(ctx context.Context, d digest.Digest, isConfigurati
 }
 
 func (s *Store) download(ctx context.Context, ref reference) (digest.Digest, error) {
-	puller, err := remote.NewPuller(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithUserAgent("cordon"))
+	puller, err := remote.NewPuller(registryOptions()...)
 	if err != nil {
 		return "", err
 	}

@@ -46,6 +46,8 @@ type Command struct {
 	root     *os.File // gets the root's tar, for SaveImage
 	job      vm.Job   // as it was run
 	done     vm.Result
+
+	base *image.Base // what root is saved on
 }
 
 // ErrTimedOut is in the error of a command that passed its time limit.
@@ -109,6 +111,8 @@ func (c *Command) prepareFolders(ctx context.Context, x *execution) (err error) 
 		if c.root, err = x.create("root.tar"); err != nil {
 			return err
 		}
+		c.base = x.space.Images.Base(x.plan.Steps[0].Task.ImageDigest())
+		x.onClose(c.base.Close)
 	}
 	if c.Work == "" {
 		return nil
@@ -140,7 +144,7 @@ func (c *Command) Fill(job *vm.Job, _ value.Value) {
 	job.Stdin, job.Stdout, job.Stderr, job.Terminal = c.Stdin, c.Stdout, c.Stderr, c.terminal
 	job.Env, job.WorkOut, job.Salvage = append(job.Env, c.Env...), c.workOut, true
 	if c.root != nil {
-		job.SaveRoot = c.root
+		job.SaveRoot, job.SaveLayer = c.root, c.base.Layered()
 	}
 	if c.stage != nil {
 		job.Work, job.Dir = files.Made(c.stage.Dir), ""

@@ -80,7 +80,7 @@ func (c *Command) saveImage(ctx context.Context, x *execution) error {
 	if _, err := c.root.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	saved, err := x.space.Images.ImportTar(ctx, c.SaveImage, c.root, base.Config) // and never what Env set
+	saved, err := c.base.Save(ctx, c.SaveImage, c.root, base.Config) // and never what Env set
 	if err == nil {
 		x.events.Routine("saved the image %s (%s)", c.SaveImage, saved.Short())
 	}

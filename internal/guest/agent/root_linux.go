@@ -35,9 +35,10 @@ func enterRoot(job *wire.Job, disks map[string]string) (hidden string, err error
 	if err := mkdirs(0o755, scratchDir+"/upper", scratchDir+"/work", scratchDir+"/out"); err != nil {
 		return "", err
 	}
+	// With an index, a hard link could change without a trace in the upper folder.
 	mounts := []mount{
 		{"overlay", rootDir, "overlay", unix.MS_NOATIME,
-			"redirect_dir=on,lowerdir=" + skeleton + ":" + lowerDir + ",upperdir=" + scratchDir + "/upper,workdir=" + scratchDir + "/work"},
+			"redirect_dir=on,index=off,lowerdir=" + skeleton + ":" + lowerDir + ",upperdir=" + scratchDir + "/upper,workdir=" + scratchDir + "/work"},
 		move(staged+"/proc", "/proc"), move("/sys", "/sys"), move(staged+"/dev", "/dev"),
 		bind(scratchDir+"/out", "/out"),
 	}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -18,23 +19,26 @@ import (
 // maxBundle is the largest file that is searched for the run's CA.
 const maxBundle = 4 << 20
 
-// A saver writes the root as a tar, less what the run itself put there.
+// A saver writes the root, or its changes to the image, as a tar, less what the run itself put there.
 type saver struct {
-	job          *wire.Job
-	image, upper string            // the layers, each ending in a slash
-	planted      map[string][]byte // what was written before the command; nil for a folder
-	anchors      []fs.FileInfo     // those files that hold only the CA
+	job                    *wire.Job
+	image, skeleton, upper string            // the layers, each ending in a slash
+	planted                map[string][]byte // what was written before the command; nil for a folder
+	anchors                []fs.FileInfo     // those files that hold only the CA
 
-	w      *bufio.Writer
-	unsaid []member             // planted folders above, which are saved only if something in them is
-	first  map[[2]uint64]string // the name of each file that has several, by device and inode
+	w       *bufio.Writer
+	written int                  // members, so far
+	unsaid  []member             // planted folders above, which are saved only if something in them is
+	first   map[[2]uint64]string // the name of each file that has several, by device and inode
+	linked  map[string]bool      // all such names that are written
+	moved   bool                 // whether one of them is the image's file, in a folder that was moved
 }
 
 // newSaver notes what the tunnel has written. It is called before the command.
 func newSaver(job *wire.Job, hidden string) (*saver, error) {
 	s := &saver{
-		job: job, image: hidden + lowerDir + "/", upper: hidden + scratchDir + "/upper/",
-		planted: map[string][]byte{}, first: map[[2]uint64]string{},
+		job: job, image: hidden + lowerDir + "/", skeleton: hidden + skeleton + "/", upper: hidden + scratchDir + "/upper/",
+		planted: map[string][]byte{}, first: map[[2]uint64]string{}, linked: map[string]bool{},
 	}
 	return s, fs.WalkDir(os.DirFS(s.upper), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
@@ -57,6 +61,10 @@ func (s *saver) untouched(name string) bool {
 }
 
 func (s *saver) save(out *frame.Writer) error {
+	// The layers are reached through /proc, which the command may have unmounted.
+	if err := mountNew(mount{at: "/proc", kind: "proc", flags: inert}); err != nil {
+		return err
+	}
 	for name, content := range s.planted {
 		if info, err := os.Stat("/" + name); err == nil && bytes.Equal(content, s.job.Tunnel) && s.untouched(name) {
 			s.anchors = append(s.anchors, info)
@@ -71,33 +79,63 @@ func (s *saver) save(out *frame.Writer) error {
 		return wrap("bind", "/", err)
 	}
 	s.w = bufio.NewWriterSize(out.Stream(frame.Root), 256<<10)
-	if err := s.folder(""); err != nil {
+	err = s.folder("", level{whole: !s.job.SaveLayer, merged: s.job.SaveLayer})
+	if err == nil && s.moved {
+		err = s.relink()
+	}
+	if err != nil {
 		return err
 	}
 	_, _ = s.w.Write(make([]byte, 2*tarBlock)) // Flush has the error
 	return s.w.Flush()
 }
 
-func (s *saver) folder(prefix string) error {
-	entries, err := os.ReadDir("./" + prefix)
-	for _, entry := range entries {
-		if err == nil {
-			err = s.entry(prefix + entry.Name())
-		}
-	}
-	return err
+// leftOut reports whether name is the run's, and no part of an image.
+func (s *saver) leftOut(name string) bool {
+	return name == "in" || name == "task" || name == "out" || name == "lost+found" || name == "work" && s.job.Work
 }
 
-func (s *saver) entry(name string) error {
-	from := name
-	switch {
-	case name == "in" || name == "task" || name == "out" || name == "lost+found" || name == "work" && s.job.Work:
-		return nil
-	case name == "etc/hosts" || name == "etc/hostname" || name == "etc/resolv.conf" || name == "etc/mtab" || s.planted[name] != nil && s.untouched(name):
-		if from = s.image + name; !exists(from) {
-			return nil
+// isEmptied reports whether a folder is saved without what is in it.
+func isEmptied(name string) bool {
+	return name == "proc" || name == "sys" || name == "dev" || name == "tmp"
+}
+
+// borrowed reports whether name is a file that the run put in place of the image's.
+func (s *saver) borrowed(name string) bool {
+	return name == "etc/hosts" || name == "etc/hostname" || name == "etc/resolv.conf" || name == "etc/mtab" || s.planted[name] != nil && s.untouched(name)
+}
+
+func (s *saver) folder(prefix string, l level) (err error) {
+	var entries []fs.DirEntry
+	if !isEmptied(strings.TrimSuffix(prefix, "/")) {
+		if entries, err = os.ReadDir("./" + prefix); err != nil {
+			return err
 		}
 	}
+	kept := map[string]bool{}
+	for _, entry := range entries {
+		before := s.written
+		switch name := prefix + entry.Name(); {
+		case s.leftOut(name):
+		case s.borrowed(name) && l.merged, !l.whole && s.inherited(name):
+			kept[name] = true
+		case !s.borrowed(name):
+			err = s.entry(name, name, l)
+			kept[name] = s.written > before
+		case exists(s.image + name):
+			err = s.entry(name, s.image+name, l)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if !l.merged {
+		return nil
+	}
+	return s.hide(prefix, kept)
+}
+
+func (s *saver) entry(name, from string, l level) error {
 	var stat unix.Stat_t
 	if err := unix.Lstat(from, &stat); err != nil {
 		return wrap("read", "/"+name, err)
@@ -109,9 +147,16 @@ func (s *saver) entry(name string) error {
 	if m.attributes, err = attributes(from); err != nil {
 		return err
 	}
-	switch stat.Mode & unix.S_IFMT {
+	kind := stat.Mode & unix.S_IFMT
+	if strings.HasPrefix(filepath.Base(name), whiteout) { // as a member, it would delete another
+		if kind == unix.S_IFDIR {
+			return s.folder(name+"/", s.enter(l, name))
+		}
+		return nil
+	}
+	switch kind {
 	case unix.S_IFDIR:
-		return s.descend(m)
+		return s.descend(m, s.enter(l, name))
 	case unix.S_IFREG:
 		return s.file(m, from, &stat, mayHaveCA)
 	case unix.S_IFIFO:
@@ -127,7 +172,7 @@ func (s *saver) entry(name string) error {
 	return s.write(m, nil)
 }
 
-func (s *saver) descend(m member) error {
+func (s *saver) descend(m member, l level) error {
 	m.kind = tarFolder
 	if _, planted := s.planted[m.name]; planted && !exists(s.image+m.name) {
 		s.unsaid = append(s.unsaid, m)
@@ -135,15 +180,15 @@ func (s *saver) descend(m member) error {
 	} else if err := s.write(m, nil); err != nil {
 		return err
 	}
-	switch m.name {
-	case "proc", "sys", "dev", "tmp":
-		return nil
-	}
-	return s.folder(m.name + "/")
+	return s.folder(m.name+"/", l)
 }
 
 func (s *saver) file(m member, from string, stat *unix.Stat_t, mayHaveCA bool) error {
 	id := [2]uint64{stat.Dev, stat.Ino}
+	if stat.Nlink > 1 {
+		s.linked[m.name] = true
+		s.moved = s.moved || s.job.SaveLayer && s.inherited(m.name)
+	}
 	if first, ok := s.first[id]; ok {
 		m.kind, m.link = tarHardLink, first
 		return s.write(m, nil)
@@ -183,6 +228,7 @@ func (s *saver) write(m member, content io.Reader) (err error) {
 		err = errors.Join(err, above.write(s.w, nil))
 	}
 	s.unsaid = nil
+	s.written++
 	return errors.Join(err, m.write(s.w, content))
 }
 

@@ -53,7 +53,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "",
 		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 10*time.Second),
 		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil, Sinkhole: job.Sinkhole,
-		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env,
+		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env, SaveLayer: job.SaveLayer,
 	}
 	if job.Terminal != nil {
 		order.Terminal, order.Size = true, wire.Size(job.Terminal.Size)

@@ -65,6 +65,8 @@ type Job struct {
 	// SaveRoot receives a tar of the root as the command left it, if it exits
 	// with 0. The tar is the guest's work, and is not checked.
 	SaveRoot io.Writer
+	// SaveLayer makes that tar an OCI layer, of only what differs from Root.
+	SaveLayer bool
 	// Linger is how long the guest has, once the context ends, to stop the
 	// command and write its output. It can be asked to only over the stream.
 	Linger time.Duration

@@ -189,7 +189,7 @@ func TestSaveRoot(t *testing.T) {
 		t.Fatal(err)
 	}
 	images := image.Open(image.Config{Home: t.TempDir(), Cache: store.OpenCache(t.TempDir()), Notice: t.Logf})
-	saved, err := images.ImportTar(t.Context(), "", &root, image.Settings{})
+	saved, err := images.Base("").Save(t.Context(), "", &root, image.Settings{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -107,14 +107,23 @@ func (s *Store) sweep() {
 	}
 }
 
-// admit lists an image whose blobs are stored, once it has made a root disk of them.
-func (s *Store) admit(ctx context.Context, c *catalog, name, pinned string) error {
-	d := digestOf(pinned)
+// prove makes the root disk of an image whose blobs are stored, which checks them all.
+func (s *Store) prove(ctx context.Context, d digest.Digest) error {
 	o, err := s.outline(d)
 	if err != nil {
 		return err
 	}
 	root, err := s.root(ctx, d, o)
+	if err != nil {
+		return err
+	}
+	return root.Close()
+}
+
+// admit lists an image whose blobs are stored and checked.
+func (s *Store) admit(c *catalog, name, pinned string) error {
+	d := digestOf(pinned)
+	o, err := s.outline(d)
 	if err != nil {
 		return err
 	}
@@ -126,7 +135,7 @@ func (s *Store) admit(ctx context.Context, c *catalog, name, pinned string) erro
 	if name != "" {
 		c.Names[name] = pinned
 	}
-	return root.Close()
+	return nil
 }
 
 // An Image is one line of a listing.

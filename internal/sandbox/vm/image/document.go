@@ -95,7 +95,8 @@ func configurationOf(layer digest.Digest, settings Settings) ([]byte, error) {
 // An outline is all the parts of an image, for this architecture.
 type outline struct {
 	documents []digest.Digest
-	layers    []descriptor // lowest first
+	layers    []descriptor    // lowest first
+	diffIDs   []digest.Digest // of the layers, as the configuration claims
 	settings  Settings
 }
 
@@ -135,7 +136,7 @@ func trace(top digest.Digest, read documentReader) (*outline, error) {
 					o.layers = append(o.layers, descriptor{Digest: d})
 				}
 			}
-			o.settings = doc.Config.Settings
+			o.settings, o.diffIDs = doc.Config.Settings, doc.RootFS.DiffIDs
 			return o, o.check(doc.platform)
 		case !hasManifest && doc.Manifests != nil && doc.Layers == nil:
 			if next, err = choose(doc.Manifests); err != nil {

@@ -60,6 +60,8 @@ func readLayer(r io.Reader, m *meter, layer int, visit func(place, *tar.Header, 
 	}
 }
 
+var errEmpty = errors.New("it holds no files")
+
 // flatten writes one tar of what the layers add up to. It reads them twice:
 // for the names, and then for the content of the files that remain.
 func flatten(w io.Writer, read layerReader) error {
@@ -68,7 +70,7 @@ func flatten(w io.Writer, read layerReader) error {
 		return err
 	}
 	if len(t.root.children) == 0 {
-		return errors.New("it holds no files")
+		return errEmpty
 	}
 	f := flattener{out: tar.NewWriter(w), tree: &t, files: map[place]*linked{}}
 	if err := f.folder("", t.root); err != nil {

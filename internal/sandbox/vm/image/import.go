@@ -33,32 +33,36 @@ func (s *Store) Import(ctx context.Context, path, name string) (digest.Digest, e
 	}
 	s.config.Notice("importing %s", path)
 	return s.add(ctx, path, name, f, func(whole digest.Digest) (digest.Digest, error) {
-		stored, err := os.Open(s.blobPath(whole))
+		d, err := s.unpack(ctx, whole)
 		if err != nil {
 			return "", err
 		}
-		defer stored.Close()
-		size, err := stored.Seek(0, io.SeekEnd)
-		if err != nil {
-			return "", err
-		}
-		a, err := scanArchive(io.NewSectionReader(stored, 0, size))
-		if err != nil {
-			return "", err
-		}
-		switch saved := a.saved(); {
-		case a["oci-layout"] != nil && a["index.json"] != nil:
-			return s.addOCI(ctx, a)
-		case saved != nil:
-			return s.addSaved(ctx, a, saved)
-		}
-		return s.addRoot(ctx, whole, Settings{})
+		return d, s.prove(ctx, d)
 	})
 }
 
-// ImportTar adds the root tar in r as an image with these settings.
-func (s *Store) ImportTar(ctx context.Context, name string, r io.Reader, settings Settings) (digest.Digest, error) {
-	return s.add(ctx, "", name, r, func(whole digest.Digest) (digest.Digest, error) { return s.addRoot(ctx, whole, settings) })
+// unpack stores the image in the blob whole.
+func (s *Store) unpack(ctx context.Context, whole digest.Digest) (digest.Digest, error) {
+	stored, err := os.Open(s.blobPath(whole))
+	if err != nil {
+		return "", err
+	}
+	defer stored.Close()
+	size, err := stored.Seek(0, io.SeekEnd)
+	if err != nil {
+		return "", err
+	}
+	a, err := scanArchive(io.NewSectionReader(stored, 0, size))
+	if err != nil {
+		return "", err
+	}
+	switch saved := a.saved(); {
+	case a["oci-layout"] != nil && a["index.json"] != nil:
+		return s.addOCI(ctx, a)
+	case saved != nil:
+		return s.addSaved(ctx, a, saved)
+	}
+	return s.addRoot(ctx, whole, Settings{})
 }
 
 // CheckName refuses what could not be the name of an imported image.
@@ -75,7 +79,7 @@ func localName(name string) (string, error) {
 	return ref.name, err
 }
 
-// add stores r, decompressed, and lists the image that unpack makes of that blob.
+// add stores r, decompressed, and lists the image that unpack makes of that blob and checks.
 func (s *Store) add(ctx context.Context, path, name string, r io.Reader, unpack func(digest.Digest) (digest.Digest, error)) (d digest.Digest, err error) {
 	if name != "" {
 		if name, err = localName(name); err != nil {
@@ -96,7 +100,7 @@ func (s *Store) add(ctx context.Context, path, name string, r io.Reader, unpack 
 		if d, err = unpack(whole); err != nil {
 			return err
 		}
-		if err := s.admit(ctx, c, name, string(d)); err != nil {
+		if err := s.admit(c, name, string(d)); err != nil {
 			return err
 		}
 		if e, file := c.Images[d], digest.FromSum(sum.Sum(nil)); path != "" && !slices.Contains(e.Files, file) {

@@ -40,11 +40,14 @@ func (s *Store) Pull(ctx context.Context, what string) (pinned string, err error
 	s.config.Notice("pulling %s", ref.remote.Name())
 	err = s.update(func(c *catalog) error {
 		d, err := s.download(ctx, ref)
+		if err == nil {
+			err = s.prove(ctx, d)
+		}
 		if err != nil {
 			return err
 		}
 		pinned = ref.pin(d)
-		return s.admit(ctx, c, ref.name, pinned)
+		return s.admit(c, ref.name, pinned)
 	})
 	if err != nil {
 		return "", fmt.Errorf("cannot pull %s: %w", ref.name, adviseLogin(err, ref.remote))

@@ -29,7 +29,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x06" // the last byte is the version
+	magic = "cordon-job\x00\x07" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a
@@ -51,6 +51,8 @@ type Job struct {
 	Changes  bool // whether the changes to it go on the output disk
 	SaveRoot bool // whether the root does, after an exit status of 0
 
+	SaveLayer bool // whether SaveRoot wants only what differs from the image
+
 	Terminal bool // whether the command has one
 	Size     Size // of the terminal, at first
 
@@ -65,9 +67,9 @@ type Job struct {
 	Marks []Mark // of each disk after this one, in the order that a plan takes them
 }
 
-// fixed is the size of a job's magic, size, seed, four numbers, ten flags,
+// fixed is the size of a job's magic, size, seed, four numbers, eleven flags,
 // terminal size, and the lengths of the tunnel's configuration and of the marks.
-const fixed = len(magic) + 4 + 32 + 4*8 + 10 + 4 + 4 + 4
+const fixed = len(magic) + 4 + 32 + 4*8 + 11 + 4 + 4 + 4
 
 const markSize = 8 + 4
 
@@ -77,7 +79,7 @@ var errJob = errors.New("the job disk is malformed")
 func (j *Job) HasFiles() bool { return j.Collect || j.Changes || j.SaveRoot }
 
 func (j *Job) flags() []*bool {
-	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress, &j.Sinkhole}
+	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress, &j.Sinkhole, &j.SaveLayer}
 }
 
 func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }

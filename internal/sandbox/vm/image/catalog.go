@@ -107,9 +107,8 @@ func (s *Store) sweep() {
 	}
 }
 
-// admit lists an image whose blobs are stored, once it has made a root disk of them.
-func (s *Store) admit(ctx context.Context, c *catalog, name, pinned string) error {
-	d := digestOf(pinned)
+// prove makes the root disk of an image whose blobs are stored, which checks them all.
+func (s *Store) prove(ctx context.Context, d digest.Digest) error {
 	o, err := s.outline(d)
 	if err != nil {
 		return err
@@ -118,18 +117,25 @@ func (s *Store) admit(ctx context.Context, c *catalog, name, pinned string) erro
 	if err != nil {
 		return err
 	}
-	e := cmp.Or(c.Images[d], new(entry))
-	c.Images[d], e.Blobs = e, o.documents
-	for _, layer := range o.layers {
-		e.Blobs = append(e.Blobs, layer.Digest)
+	return root.Close()
+}
+
+// admit lists an image whose blobs are stored and checked.
+func (s *Store) admit(c *catalog, name, pinned string) error {
+	d := digestOf(pinned)
+	o, err := s.outline(d)
+	if err != nil {
+		return err
 	}
+	e := cmp.Or(c.Images[d], new(entry))
+	c.Images[d], e.Blobs = e, o.blobs()
 	if old := c.Names[name]; old != "" && digestOf(old) != d {
 		s.config.Notice("%s no longer names %s, which is still here", name, digestOf(old).Short())
 	}
 	if name != "" {
 		c.Names[name] = pinned
 	}
-	return root.Close()
+	return nil
 }
 
 // An Image is one line of a listing.

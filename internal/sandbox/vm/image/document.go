@@ -65,6 +65,7 @@ type descriptor struct {
 	Annotations struct {
 		Subject   string `json:"io.containerd.manifest.subject"`
 		Reference string `json:"vnd.docker.reference.digest"`
+		NamedBy   string `json:"vnd.cordon.digest"` // "config" if Export made the manifest
 	} `json:"annotations"`
 }
 
@@ -94,8 +95,18 @@ func configurationOf(layer digest.Digest, settings Settings) ([]byte, error) {
 // An outline is all the parts of an image, for this architecture.
 type outline struct {
 	documents []digest.Digest
-	layers    []descriptor // lowest first
+	layers    []descriptor    // lowest first
+	diffIDs   []digest.Digest // of the layers, as the configuration claims
 	settings  Settings
+}
+
+// blobs returns the documents, and then the layers.
+func (o *outline) blobs() []digest.Digest {
+	all := slices.Clone(o.documents)
+	for _, layer := range o.layers {
+		all = append(all, layer.Digest)
+	}
+	return all
 }
 
 // A documentReader returns a document that it has verified. Registries serve
@@ -125,7 +136,7 @@ func trace(top digest.Digest, read documentReader) (*outline, error) {
 					o.layers = append(o.layers, descriptor{Digest: d})
 				}
 			}
-			o.settings = doc.Config.Settings
+			o.settings, o.diffIDs = doc.Config.Settings, doc.RootFS.DiffIDs
 			return o, o.check(doc.platform)
 		case !hasManifest && doc.Manifests != nil && doc.Layers == nil:
 			if next, err = choose(doc.Manifests); err != nil {

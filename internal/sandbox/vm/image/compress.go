@@ -5,13 +5,25 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
 )
 
-const gzipMagic, zstdMagic = "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"
+const (
+	gzipMagic = "\x1f\x8b\x08"
+	xzMagic   = "\xfd7zXZ\x00"
+	zstdMagic = "\x28\xb5\x2f\xfd"
+	lz4Magic  = "\x02\x21\x4c\x18"
+)
+
+// isCompressed reports whether decompress would change what in holds.
+func isCompressed(in *bufio.Reader) bool {
+	head, _ := in.Peek(6) // a failure shows again at the first read
+	return slices.ContainsFunc([]string{gzipMagic, xzMagic, zstdMagic, lz4Magic}, func(magic string) bool { return bytes.HasPrefix(head, []byte(magic)) })
+}
 
 // decompress undoes gzip, xz, zstd or the kernel's LZ4, and passes anything else through.
 func decompress(r io.Reader) (io.ReadCloser, error) {
@@ -20,7 +32,7 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 	switch {
 	case bytes.HasPrefix(head, []byte(gzipMagic)):
 		return gzip.NewReader(in)
-	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
+	case bytes.HasPrefix(head, []byte(xzMagic)):
 		out, err := xz.NewReader(in)
 		return io.NopCloser(out), err
 	case bytes.HasPrefix(head, []byte(zstdMagic)):
@@ -29,7 +41,7 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 			return nil, err
 		}
 		return out.IOReadCloser(), nil
-	case bytes.HasPrefix(head, []byte("\x02\x21\x4c\x18")):
+	case bytes.HasPrefix(head, []byte(lz4Magic)):
 		return io.NopCloser(lz4.NewReader(in)), nil
 	}
 	return io.NopCloser(in), nil

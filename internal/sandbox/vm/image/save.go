@@ -1,6 +1,8 @@
 package image
 
 import (
+	"archive/tar"
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -8,8 +10,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/fault"
 )
 
 // A Base is what a command's root will be saved on. It holds the layers open,
@@ -51,9 +55,13 @@ func (b *Base) Close() {
 
 // Save adds an image of b's layers and the tar in r, which is not trusted. It
 // neither reads those layers nor makes a root disk: the first run does both.
+// The tar must be plain, so that a guest's files take no more room than they did on its disk.
 func (b *Base) Save(ctx context.Context, name string, r io.Reader, settings Settings) (digest.Digest, error) {
-	s := b.store
-	return s.add(ctx, "", name, r, func(layer digest.Digest) (digest.Digest, error) {
+	s, in := b.store, bufio.NewReader(r)
+	if isCompressed(in) {
+		return "", fault.Invalid("cannot save the image: the guest sent a compressed layer")
+	}
+	return s.add(ctx, "", name, in, func(layer digest.Digest) (digest.Digest, error) {
 		if err := b.check(ctx, layer); err != nil {
 			return "", err
 		}
@@ -91,11 +99,28 @@ func (b *Base) Save(ctx context.Context, name string, r io.Reader, settings Sett
 // every folder that it writes in and every file that it links to, so it is checked alone.
 func (b *Base) check(ctx context.Context, layer digest.Digest) error {
 	read := b.store.layers(ctx, &outline{layers: []descriptor{{Digest: layer}}})
-	err := writeDisk(nullDisk{}, read)
+	err := writeDisk(nullDisk{}, func(visit func(place, *tar.Header, io.Reader) error) error {
+		return read(func(at place, h *tar.Header, content io.Reader) error {
+			if isSparse(h) {
+				return errors.New("the guest sent it as a sparse file")
+			}
+			return visit(at, h, content)
+		})
+	})
 	if errors.Is(err, errEmpty) && b.Layered() {
 		return nil
 	}
 	return err
+}
+
+// isSparse reports whether an entry can be larger than what the tar holds of it.
+func isSparse(h *tar.Header) bool {
+	for key := range h.PAXRecords {
+		if strings.HasPrefix(key, "GNU.sparse.") {
+			return true
+		}
+	}
+	return h.Typeflag == tar.TypeGNUSparse
 }
 
 // A nullDisk forgets what is written to it.

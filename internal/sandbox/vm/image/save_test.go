@@ -1,7 +1,9 @@
 package image
 
 import (
+	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -96,6 +98,31 @@ func TestABaseThatCannotTakeALayerIsEmpty(t *testing.T) {
 	}
 	_, err := saveOn(t, s, "", "empty")
 	wantError(t, err, "no files")
+}
+
+func TestALayerCannotGrowOnTheHost(t *testing.T) {
+	s := newStore(t)
+	b := s.Base(ok(s.ImportTar(t.Context(), "agent", bytes.NewReader(tarOf(t, "a=1")), Settings{})))
+	defer b.Close()
+	before := storedSize(s)
+
+	var zeros, sparse bytes.Buffer
+	z := gzip.NewWriter(&zeros)
+	ok(z.Write(make([]byte, 1<<20)))
+	must(t, z.Close())
+	w := tar.NewWriter(&sparse) // which drops these records under their real names
+	must(t, w.WriteHeader(&tar.Header{Name: "hole", PAXRecords: map[string]string{"XXX.sparse.size": "1048576", "XXX.sparse.numblocks": "1", "XXX.sparse.map": "0,0"}}))
+	must(t, w.Close())
+
+	for layer, want := range map[string]string{
+		zeros.String(): "compressed layer", xzMagic: "compressed layer", zstdMagic: "compressed layer", lz4Magic: "compressed layer",
+		strings.ReplaceAll(sparse.String(), "XXX", "GNU"): "sparse file",
+	} {
+		_, err := b.Save(t.Context(), "agent", strings.NewReader(layer), Settings{})
+		if wantError(t, err, want); !errors.Is(err, fault.ErrInvalid) || storedSize(s) != before {
+			t.Errorf("%v is not bad input, or the store changed", err)
+		}
+	}
 }
 
 func TestSaveRefusesABadLayer(t *testing.T) {

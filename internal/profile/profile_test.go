@@ -124,6 +124,7 @@ func TestRefusals(t *testing.T) {
 		v + "allow-host = ['\u0430pi.example']": "in ASCII",
 		v + "out = 'dangling/x'":                "no such file",
 		v + "out = '.git/hooks'":                "git's own folder",
+		v + "work = '.git/hooks'":               "git's own folder",
 		v + "work = 'absent'":                   "no such file",
 		v + "out = '~/x'":                       "not expanded",
 		v + "in = ['x=']":                       "is empty",
@@ -139,6 +140,20 @@ func TestRefusals(t *testing.T) {
 	}
 	if _, err := Read("data", anything); err == nil || !strings.Contains(err.Error(), "not a regular file") {
 		t.Errorf("a folder: %v", err)
+	}
+}
+
+func TestALinkCannotLeadToANameThatJSONChanges(t *testing.T) {
+	repository(t)
+	if err := os.Mkdir("\xff", 0o700); err != nil {
+		t.Skip("this filesystem has only UTF-8 names:", err)
+	}
+	must(t, os.Symlink("\xff", "docs"), os.Symlink(t.TempDir(), "\ufffd"))
+	for _, setting := range []string{"in = ['docs']", "work = 'docs'", "out = 'docs/new'"} {
+		must(t, put("p.toml", "version = 1\n"+setting))
+		if _, err := Read("p.toml", anything); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), "not UTF-8") {
+			t.Errorf("%s: %v", setting, err)
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/filename"
@@ -73,16 +74,27 @@ func anyPath(dir, value string) (resolved, error) {
 	if err == nil {
 		path, err = follow(path)
 	}
+	if err == nil && !utf8.ValidString(path) { // in JSON it would become another name, which may be a link
+		err = errors.New("it leads to a path that is not UTF-8")
+	}
 	within, _ := filepath.Rel(dir, path)
 	return resolved{values: []string{path}, outside: !filepath.IsLocal(within)}, err
 }
 
-func outFolder(dir, value string) (resolved, error) {
+// writable is a folder that gets the command's files, at once or by cordon apply.
+func writable(dir, value string) (resolved, error) {
 	r, err := anyPath(dir, value)
 	if err == nil && slices.ContainsFunc(strings.Split(filepath.ToSlash(r.values[0]), "/"), filename.IsGit) {
 		err = errors.New("it is in git's own folder, where a new file could be a hook that runs on this machine")
 	}
 	return r, err
+}
+
+func workFolder(dir, value string) (resolved, error) {
+	if r, err := writable(dir, value); err != nil {
+		return r, err
+	}
+	return existing(dir, value)
 }
 
 func existing(dir, value string) (resolved, error) {

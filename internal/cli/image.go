@@ -101,6 +101,9 @@ func imageExportCommand() *cobra.Command {
 				_, err := interruptible(ctx, func() (digest.Digest, error) { return images.Export(ctx, args[0], os.Stdout) })
 				return err
 			}
+			if _, err := os.Lstat(args[1]); err == nil {
+				return fault.Invalid("%s exists: name another file, or remove it first", args[1])
+			}
 			var d digest.Digest
 			err := store.Write(args[1], 0o600, func(f *os.File) (err error) {
 				d, err = images.Export(ctx, args[0], f)

@@ -11,6 +11,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/worktree"
 )
 
@@ -48,7 +49,11 @@ func changesCommand() *cobra.Command {
 				err = changes.WritePatch(ctx, os.Stdout)
 			}
 			if err == nil {
-				sayChanges("Run %s, in %s: %s.", changes.Summary())
+				summary := changes.Summary()
+				sayChanges("Run %s, in %s: %s.", summary)
+				if !summary.Empty() {
+					sayCommits(summary)
+				}
 			}
 			return err
 		}),
@@ -61,19 +66,43 @@ func changesCommand() *cobra.Command {
 }
 
 func applyCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "apply [RUN]",
-		Short: "Write a run's changes to its --work folder, all or nothing",
-		Long:  whichRun,
-		Args:  arguments(0, 1),
-		RunE: action(func(ctx context.Context, h *host.Host, args []string) error {
-			summary, err := h.Changes.Apply(ctx, strings.Join(args, ""), h.Events.Notice)
-			if err == nil {
-				sayChanges("Applied run %s to %s: %s.", summary)
-			}
-			return err
-		}),
+	var branch string
+	cmd := &cobra.Command{
+		Use:     "apply [RUN]",
+		Short:   "Write a run's changes to its --work folder, all or nothing",
+		Long:    whichRun,
+		Example: "  cordon apply\n  cordon apply --branch agent/fix",
+		Args:    arguments(0, 1),
 	}
+	cmd.RunE = action(func(ctx context.Context, h *host.Host, args []string) error {
+		if cmd.Flags().Changed("branch") { // an empty name must not write the files
+			return makeBranch(ctx, h, strings.Join(args, ""), branch)
+		}
+		summary, err := h.Changes.Apply(ctx, strings.Join(args, ""), h.Events.Notice)
+		if err != nil {
+			return err
+		}
+		sayChanges("Applied run %s to %s: %s.", summary)
+		if summary.Commits > 0 && !summary.Empty() {
+			say("That wrote the files only, and forgot the run's %s: --branch keeps commits.", text.Count(summary.Commits, "commit"))
+		}
+		return nil
+	})
+	cmd.Flags().StringVar(&branch, "branch", "", "add the run's commits as a new branch `NAME`, and leave the files alone")
+	return cmd
+}
+
+func makeBranch(ctx context.Context, h *host.Host, run, name string) error {
+	b, err := h.Changes.Branch(ctx, run, name, h.Events.Notice)
+	if err != nil {
+		return err
+	}
+	say("Made the branch %s in %s, with %s from run %s.", name, b.Dir, text.Count(b.Commits, "commit"), b.Run)
+	sayActive(b.Active)
+	if b.Uncommitted != nil {
+		say("The run is still kept, since the branch lacks what it did not commit: %s. See cordon changes %s.", files.Some(b.Uncommitted), b.Run)
+	}
+	return nil
 }
 
 func discardChanges(h *host.Host, run string) error {
@@ -89,13 +118,27 @@ func discardChanges(h *host.Host, run string) error {
 
 // sayChanges fills format with the run, its folder and its counts.
 func sayChanges(format string, s worktree.Summary) {
-	if s.Empty() {
+	if s.Empty() && s.Commits > 0 {
+		say("Run %s changed no file in %s.", s.Run, s.Dir)
+		sayCommits(s)
+		return
+	} else if s.Empty() {
 		say("The last run on %s, %s, changed nothing or has been applied or discarded. For other runs, see cordon changes --list.", s.Dir, s.Run)
 		return
 	}
 	say(format, s.Run, s.Dir, s)
-	if s.Active != nil {
-		say("Read these with care, as tools on this machine may run them unasked: %s", files.Some(s.Active))
+	sayActive(s.Active)
+}
+
+func sayCommits(s worktree.Summary) {
+	if s.Commits > 0 {
+		say("It made %s: for a branch, run cordon apply %s --branch NAME", text.Count(s.Commits, "commit"), s.Run)
+	}
+}
+
+func sayActive(names []string) {
+	if len(names) > 0 {
+		say("Read these with care, as tools on this machine may run them unasked: %s", files.Some(names))
 	}
 }
 

@@ -43,6 +43,7 @@ type Command struct {
 	gated    []*os.File // behind a gate, stdout and stderr
 	stage    *worktree.Stage
 	workOut  string   // gets what the guest changed in stage
+	gitOut   string   // and what it committed there
 	root     *os.File // gets the root's tar, for SaveImage
 	job      vm.Job   // as it was run
 	done     vm.Result
@@ -125,6 +126,7 @@ func (c *Command) prepareFolders(ctx context.Context, x *execution) (err error) 
 	if c.stage, err = worktree.Copy(ctx, c.Work, x.space.Filter, filepath.Join(dir, "work")); err != nil {
 		return err
 	}
+	c.gitOut = filepath.Join(dir, "git")
 	alive, err := x.Host.Changes.Begin(x.id, c.stage)
 	if err == nil {
 		x.onClose(func() { alive.Close() })
@@ -143,7 +145,7 @@ func (c *Command) Fill(job *vm.Job, _ value.Value) {
 		job.SaveRoot = c.root
 	}
 	if c.stage != nil {
-		job.Work, job.Dir = files.Made(c.stage.Dir), ""
+		job.Work, job.GitOut, job.Dir = files.Made(c.stage.Dir), c.gitOut, ""
 	}
 	if job.User, job.Dir = cmp.Or(c.User, job.User), cmp.Or(c.Dir, job.Dir); c.gated == nil {
 		job.Linger, job.StopSignal = linger, c.StopSignal

@@ -36,7 +36,7 @@ func (c *Command) collect(ctx context.Context, x *execution, pass release.Pass, 
 }
 
 func (c *Command) saveChanges(ctx context.Context, x *execution) error {
-	summary, err := x.Host.Changes.Save(ctx, x.id, c.stage, c.workOut, c.done.Deleted, x.events.Notice)
+	summary, err := x.Host.Changes.Save(ctx, x.id, c.stage, c.workOut, c.gitOut, c.done.Deleted, x.events.Notice)
 	if err != nil {
 		return c.rescueDeleted(x, x.rescue(err, c.workOut, "-work", "the new and changed files"))
 	}

@@ -84,6 +84,22 @@ func TestACommandHasTheCallersStreamsAndStatus(t *testing.T) {
 	})
 }
 
+func TestACommandsCommitsAreJudged(t *testing.T) {
+	in(t, func(w *world) {
+		w.request.Out = ""
+		w.loadCommand(policy.Offline)
+		w.guest = func(_ context.Context, job vm.Job) (vm.Result, error) {
+			if job.GitOut != "" {
+				w.put(filepath.Join(job.GitOut, "HEAD"), "tip")
+			}
+			return vm.Result{Finished: true}, nil
+		}
+		_, err := w.execute(command(&Command{Work: w.workFolder()}))
+		w.must(err)
+		w.has(w.said(), "commits cannot come back")
+	})
+}
+
 func TestACommandKeepsItsChangesAndItsRoot(t *testing.T) {
 	in(t, func(w *world) {
 		w.request.Out = ""

@@ -264,10 +264,11 @@ func checkLinks(root *os.Root, changes []change) error {
 	return nil
 }
 
+const maxLinks = 64 // more than any system follows
+
 // entersGit follows a path that stays in root, and reports whether it comes to
 // .git or to a git folder under another name. Its end need not exist.
 func entersGit(root *os.Root, name string) bool {
-	const maxLinks = 64 // more than any system follows
 	for at, links := ".", 0; name != "" && links < maxLinks; {
 		var part string
 		part, name, _ = strings.Cut(name, "/")

@@ -103,9 +103,11 @@ type Summary struct {
 	Added, Modified, Deleted int
 	// Active are new or modified files that tools on the host may run by themselves.
 	Active []string
+	// Commits counts those that are kept for Store.Branch.
+	Commits int
 }
 
-// Empty reports whether nothing changed.
+// Empty reports whether no file changed.
 func (s Summary) Empty() bool { return s.Added+s.Modified+s.Deleted == 0 }
 
 // String gives the counts: "3 files changed (1 added, 2 modified, 0 deleted)".

@@ -32,6 +32,7 @@ type Stage struct {
 	files   map[string]state  // files and links, without digests
 	folders map[string]*scope // "." too
 	left    map[string]bool   // the topmost paths that the source has and the copy lacks
+	history *repository       // the one at the top, if the guest gets its history
 }
 
 // Copy stages in the folder into what a guest may see of dir: all that is not

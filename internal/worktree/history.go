@@ -23,6 +23,9 @@ func (c *copier) repository(ctx context.Context, name string) error {
 		c.notice("git in the guest has one commit in place of the history of %s: %v", from, r.problem)
 		return snapshot(ctx, to)
 	}
+	if name == "." {
+		c.history = r
+	}
 	var hidden []string
 	for i, entry := range r.index.entries {
 		if files.AtOrAbove(path.Join(name, entry.name), func(at string) bool { return c.left[at] }) {

@@ -28,7 +28,7 @@ func (w *world) play(events string) {
 			w.Cleanup(func() { live[id].Close() })
 		case '=', '0':
 			changed := map[byte]tree{'=': {id: "new"}}[event[0]]
-			_, err = w.store.Save(w.Context(), id, stages[id], write(w.T, w.TempDir(), changed), nil, nil)
+			_, err = w.store.Save(w.Context(), id, stages[id], write(w.T, w.TempDir(), changed), "", nil, nil)
 			live[id].Close()
 		case '!':
 			err = live[id].(liveRun).Unlock()

@@ -16,20 +16,22 @@ import (
 
 // Save keeps what a guest did to c, and ends the run runID. The folder
 // changed holds its new and changed files, and deleted lists the slash-separated
-// files and folders that it removed. Neither is trusted. To keep the work of a
-// run that was cancelled, pass a context that is not.
-func (s *Store) Save(ctx context.Context, runID string, c *Stage, changed string, deleted []string, notice func(string, ...any)) (Summary, error) {
+// files and folders that it removed. If it left another commit checked out, the
+// folder git has the ID of that in HEAD, and the new files of .git/objects in objects.
+// None of these is trusted. To keep the work of a run that was cancelled, pass a
+// context that is not.
+func (s *Store) Save(ctx context.Context, runID string, c *Stage, changed, git string, deleted []string, notice func(string, ...any)) (Summary, error) {
 	if err := checkRunID(runID); err != nil {
 		return Summary{}, err
 	}
-	m, err := s.save(ctx, runID, c, changed, deleted, orSilence(notice))
+	m, err := s.save(ctx, runID, c, changed, git, deleted, orSilence(notice))
 	if err != nil {
 		return Summary{}, fmt.Errorf("cannot keep the changes to %s: %w", c.source, err)
 	}
 	return m.Summary(), nil
 }
 
-func (s *Store) save(ctx context.Context, runID string, c *Stage, changed string, deleted []string, notice func(string, ...any)) (*manifest, error) {
+func (s *Store) save(ctx context.Context, runID string, c *Stage, changed, git string, deleted []string, notice func(string, ...any)) (*manifest, error) {
 	before, err := os.OpenRoot(c.Dir)
 	if err != nil {
 		return nil, err
@@ -64,7 +66,12 @@ func (s *Store) save(ctx context.Context, runID string, c *Stage, changed string
 		}
 	}
 	slices.SortFunc(m.Changes, func(a, b change) int { return strings.Compare(string(a.Path), string(b.Path)) })
-	return m, s.keep(m, before, after)
+	m.commits = c.takeCommits(ctx, git, m.Changes)
+	if err = s.keep(m, before, after); err != nil && m.commits.Count > 0 {
+		m.commits = commits{Refusal: "they could not be stored"}
+	}
+	m.commits.tell(runID, notice)
+	return m, err
 }
 
 // sift returns the files and links that count as written, and those of the copy that are gone.

@@ -133,8 +133,8 @@ func guestSettings(hash crypto.Hash, users, own *config.Config) []byte {
 			guest.AddOption(section, subsection, key, value)
 		}
 	}
-	set("user", "", "name", "Cordon guest")
-	set("user", "", "email", "guest@cordon.invalid")
+	set("user", "", "name", standIn.Name)
+	set("user", "", "email", standIn.Email)
 	set("gc", "", "auto", "0")
 	set("core", "", "bare", "false")
 	if hash == crypto.SHA256 {

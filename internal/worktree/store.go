@@ -20,11 +20,11 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// version is that of the manifest, the order, the record and the journal.
+// version is that of the manifest, the order, the commits, the record and the journal.
 const version = 1
 
-// A Store keeps the changes of each run in RUN.zip: a manifest, and the old and
-// new contents under their digests. RUN.json records the run itself.
+// A Store keeps the changes of each run in RUN.zip: a manifest, the old and new
+// contents under their digests, and any commits. RUN.json records the run itself.
 type Store struct {
 	dir  string
 	here string // the working folder, by which the last run is chosen
@@ -46,11 +46,13 @@ type manifest struct {
 	Run     string   `json:"run"`
 	Dir     rawPath  `json:"dir"`
 	Changes []change `json:"changes"` // sorted by path
+
+	commits commits // from a file of their own
 }
 
 // Summary counts the changes.
 func (m *manifest) Summary() Summary {
-	s := Summary{Run: m.Run, Dir: string(m.Dir)}
+	s := Summary{Run: m.Run, Dir: string(m.Dir), Commits: m.commits.Count}
 	for _, ch := range m.Changes {
 		switch {
 		case !ch.New.present():
@@ -110,7 +112,7 @@ func (s *Store) keep(m *manifest, before, after *os.Root) error {
 		return err
 	}
 	defer lock.Close()
-	if len(m.Changes) > 0 {
+	if len(m.Changes) > 0 || m.commits.Count > 0 {
 		if err := store.Write(s.archive(m.Run), 0o600, func(f *os.File) error { return writeArchive(f, m, before, after) }); err != nil {
 			return err
 		}
@@ -142,7 +144,7 @@ func writeArchive(f io.Writer, m *manifest, before, after *os.Root) error {
 			return err
 		}
 	}
-	if err := writeOrder(archive, m, after); err != nil {
+	if err := errors.Join(writeOrder(archive, m, after), m.commits.write(archive)); err != nil {
 		return err
 	}
 	w, err := archive.Create(manifestName)
@@ -198,8 +200,10 @@ func (c *Changes) readManifest() error {
 		return err
 	}
 	defer f.Close()
-	c.manifest, err = parseManifest(f)
-	return err
+	if c.manifest, err = parseManifest(f); err != nil {
+		return err
+	}
+	return c.commits.read(c.archive)
 }
 
 // Close releases the changes, which stay in the store.

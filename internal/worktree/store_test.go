@@ -61,7 +61,7 @@ func TestTimesKeepTheirOrder(t *testing.T) {
 
 	changed := write(t, t.TempDir(), tree{"a": "1", "b": "1", "c": "1"})
 	w.sh(changed, age)
-	_, err := w.store.Save(t.Context(), "run", stage, changed, nil, nil)
+	_, err := w.store.Save(t.Context(), "run", stage, changed, "", nil, nil)
 	check(t, err)
 	if data, _ := fs.ReadFile(w.load().archive, orderName); string(data) != `{"version":1,"paths":["c","a","b"]}`+"\n" {
 		t.Errorf("the order is now %s", data)

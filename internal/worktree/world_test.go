@@ -149,7 +149,7 @@ func (w *world) copy(dir string, filter files.Filter) *Stage {
 func (w *world) save(stage *Stage, changed tree, deleted ...string) Summary {
 	w.Helper()
 	w.runs++
-	summary, err := w.store.Save(w.Context(), fmt.Sprint("run", w.runs), stage, write(w.T, w.TempDir(), changed), deleted, w.notice)
+	summary, err := w.store.Save(w.Context(), fmt.Sprint("run", w.runs), stage, write(w.T, w.TempDir(), changed), "", deleted, w.notice)
 	check(w.T, err)
 	return summary
 }

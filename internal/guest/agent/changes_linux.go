@@ -22,12 +22,13 @@ import (
 type comparison struct {
 	out     *frame.Writer
 	deleted *bufio.Writer
+	tip     string   // the commit that comes back
 	unsaid  []string // the folders above, which go on the disk only if something in them does
 	a, b    [64 << 10]byte
 }
 
 func (w *workingCopy) collect(out *frame.Writer) error {
-	c := &comparison{out: out, deleted: bufio.NewWriter(out.Stream(frame.Deleted))}
+	c := &comparison{out: out, deleted: bufio.NewWriter(out.Stream(frame.Deleted)), tip: w.tip()}
 	return errors.Join(c.folder(*w, "", false), c.deleted.Flush())
 }
 
@@ -110,11 +111,14 @@ func (c *comparison) descend(w workingCopy, prefix, name string, entries [3]fs.D
 	return err
 }
 
-// noteRefs names the refs that were written in the .git of dir, whose commits stay behind.
+// noteRefs names the refs that were written in the .git of dir, but for a branch that is checked out at the top.
 func (c *comparison) noteRefs(dir *os.Root, prefix string) error {
 	return fs.WalkDir(dir.FS(), wire.Git+"/refs", func(name string, e fs.DirEntry, _ error) error { // there may be none
 		name = prefix + strings.TrimPrefix(name, wire.Git+"/")
 		if e == nil || !e.Type().IsRegular() || !frame.Fits(name) || strings.Contains(strings.ToLower(name+"/"), "/"+wire.Git+"/") {
+			return nil
+		}
+		if c.tip != "" && prefix == "" && strings.HasPrefix(name, "refs/heads/") && resolve(dir, name) == c.tip {
 			return nil
 		}
 		return c.out.Add(frame.Record{Kind: frame.Ref, Section: frame.Work, Name: name}, nil)

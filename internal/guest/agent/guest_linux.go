@@ -203,6 +203,7 @@ func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) e
 	}
 	collect(a.job.Changes, "/work", a.work.collect)
 	collect(a.job.Collect, "/out", func(out *frame.Writer) error { return out.Tree(frame.Out, "/out") })
+	collect(a.job.Changes, "the commits", a.work.collectCommits) // after the files, which must not lose room to them
 	collect(a.job.SaveRoot && status.Exit == 0, "the root", a.saver.save)
 	return errors.Join(out.Close(end), outDisk.flush())
 }

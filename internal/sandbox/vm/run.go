@@ -177,6 +177,7 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	var deleted bytes.Buffer
 	if r.WorkOut != "" {
 		into[frame.Work] = disk.Target{Dir: r.WorkOut, Forbid: wire.Git, Times: r.Salvage && r.stream}
+		into[frame.Commits] = disk.Target{Dir: r.GitOut, Times: r.Salvage && r.stream}
 		into[frame.Deleted] = disk.Target{Writer: &deleted, Limit: maxDeleted}
 	}
 	var attempts strings.Builder

@@ -62,6 +62,10 @@ type Job struct {
 	// WorkOut is a folder that receives the new and changed files and links
 	// of /work, except those under a .git.
 	WorkOut string
+	// GitOut goes with WorkOut, if Work is a repository. Should the command leave
+	// another commit checked out, this folder receives the ID of that in HEAD, and
+	// the new files of .git/objects in objects. They are not checked.
+	GitOut string
 	// SaveRoot receives a tar of the root as the command left it, if it exits
 	// with 0. The tar is the guest's work, and is not checked.
 	SaveRoot io.Writer

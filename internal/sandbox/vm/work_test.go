@@ -55,12 +55,12 @@ func wantLeaves(t *testing.T, dir, want string) {
 func TestWork(t *testing.T) {
 	h := newHost(t, true, 0)
 	t.Run("changes", func(t *testing.T) {
-		out := t.TempDir()
+		out, git := t.TempDir(), t.TempDir()
 		o := h.run(t.Context(), t, vm.Job{
-			Work:    staged(t, ".git/HEAD a/sub/f b/sub/f back/f dir/f edit exec file gone link old/sub/f quiet/f redo/f redo/g touched"),
-			WorkOut: out, User: "1000:100",
+			Work:    staged(t, ".git/HEAD .git/objects/aa/old a/sub/f b/sub/f back/f dir/f edit exec file gone link old/sub/f quiet/f redo/f redo/g touched"),
+			WorkOut: out, GitOut: git, User: "1000:100",
 			Command: sh(`set -e; echo $PWD $(stat -c %u:%g . .git quiet/f)
-				echo x >.git/HEAD; mkdir -p new/.git empty; echo x >new/.git/config; echo x >new/f
+				echo x >.git/HEAD; touch .git/objects/aa/old .git/objects/aa/new; mkdir -p new/.git empty; echo x >new/.git/config; echo x >new/f
 				mv a t; mv b a; mv t b; mv back t; mv t back; mv old renamed
 				rm -r dir file gone link redo; echo x >dir; mkdir file redo; echo x >file/f; printf redo/f >redo/f
 				printf EDIT >edit; chmod +x exec; ln -s edit link; touch touched; mkfifo pipe
@@ -68,6 +68,7 @@ func TestWork(t *testing.T) {
 		})
 		o.want(t, 0, "/work 1000:100 1000:100 1000:100\n")
 		wantLeaves(t, out, "a/sub/f b/sub/f dir edit exec file/f link new/f renamed/sub/f z")
+		wantLeaves(t, git, "HEAD objects/aa/new")
 		wantFile(t, out, "a/sub/f", "b/sub/f")
 		wantFile(t, out, "link", "EDIT")
 		if want := strings.Fields("dir/f file gone old/sub/f redo/g"); !slices.Equal(o.Deleted, want) {

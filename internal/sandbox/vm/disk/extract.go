@@ -127,7 +127,7 @@ const (
 	barredLinks  = "left out of the output, links, which Windows allows only in Developer Mode"
 	specials     = "left out of the output, devices, pipes or sockets"
 	tooDeep      = "left out of the output, paths too deep or too long, in"
-	refs         = "only the files as the command left them come back, and not its commits in"
+	refs         = "only what the command left checked out comes back, and not its commits in"
 	noRoom       = "warning: left out of the output, files too large for --disk once holes are filled and hard links are copies"
 	unreadable   = "warning: left out of the output, paths that could not be read"
 	tooMany      = "warning: left out of the output, which has too many files, all from this one on"
@@ -215,6 +215,8 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	if what := noted[r.Kind]; what != "" {
 		if r.Section == frame.Work && r.Kind != frame.Ref { // or it would be taken for a path in /out
 			x.note(what, "/work/"+r.Name)
+		} else if r.Section == frame.Commits {
+			x.note(what, "/work/.git/"+r.Name)
 		} else {
 			x.note(what, r.Name)
 		}

@@ -28,6 +28,7 @@ const (
 	Stderr = "stderr"
 
 	Work     = "work"     // the new and changed files of a working copy
+	Commits  = "commits"  // its HEAD, as the ID of a commit, and the new files of its .git/objects
 	Deleted  = "deleted"  // a stream of the paths that are gone from it, each ending in 0
 	Root     = "root"     // a stream: a tar of the root
 	Attempts = "attempts" // a stream: the sinkhole's notes, a line each

@@ -68,6 +68,20 @@ func TestWalkLeavesOutSecretsAndWhatIsExcluded(t *testing.T) {
 	}
 }
 
+func TestExcludeWorksThroughALink(t *testing.T) {
+	top := tree(t, "a[1]/real/open", "a[1]/real/private/x", "a[1]/real/p[2]", "a[1]/data>real", "here>a[1]")
+	for _, here := range []string{"/here", "/a[1]"} {
+		t.Chdir(top + here)
+		for _, folder := range []string{"data", "real"} {
+			f := Filter{Anywhere: true, Exclude: []string{folder + "/pri*/x", folder + "/p[2]"}}
+			h, err := f.Admit(value.Dir, "", folder)
+			if got, _ := walk(t, f, Handle(h)); err != nil || got != "open private" {
+				t.Errorf("%s in %s: got %s, %v", folder, here, got, err)
+			}
+		}
+	}
+}
+
 func TestLinkStaysInside(t *testing.T) {
 	for link, want := range map[string]bool{"a>b": true, "d/a>../b": true, "d/a>./..": true, "a>..": false, "d/a>../../b": false,
 		"a>/b": false, "a>": false, "a>d/up/..": false, `a>..\b`: false} {

@@ -1,6 +1,32 @@
 package files
 
-import "path"
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Literal returns the pattern that matches a slash-separated path and no other.
+var Literal = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]", "{", "[{]", "}", "[}]", `\`, `\\`).Replace
+
+// throughLinks adds to patterns where each leads, since a walk knows its folder only by its real path.
+func throughLinks(patterns []string) []string {
+	all := slices.Clone(patterns)
+	for _, pattern := range patterns {
+		typed, _ := filepath.Abs(pattern)
+		for dir := filepath.Dir(typed); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+				rest := filepath.ToSlash(typed[len(dir):])
+				if start := Literal(filepath.ToSlash(resolved)); start != filepath.ToSlash(dir) {
+					all = append(all, start+rest, start+Literal(rest))
+				}
+				break
+			}
+		}
+	}
+	return all
+}
 
 // Covers reports whether one of a Filter's patterns names the entry at name in
 // the folder dir, or a folder on the way to it.

@@ -46,6 +46,7 @@ func (f Filter) Walk(ctx context.Context, h Handle, visit func(Entry) error) err
 		return err
 	}
 	defer root.Close()
+	f.Exclude = throughLinks(f.Exclude)
 	w := walker{Filter: f, ctx: ctx, top: h, visit: visit, left: map[string][]string{}}
 	defer w.report()
 	if full := filepath.ToSlash(h.Path()); secretShaped(full) && matchesAbove(f.Include, h.Path()) {

@@ -13,6 +13,7 @@ import (
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/filename"
+	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/sandbox"
 	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/text"
@@ -169,11 +170,9 @@ func isRelativePattern(pattern string) bool {
 	return !filepath.IsAbs(pattern) && (strings.Contains(filepath.ToSlash(pattern), "/") || pattern == "." || pattern == "..")
 }
 
-var literally = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]", "{", "[{]", "}", "[}]", `\`, `\\`)
-
 func included(dir, pattern string) (resolved, error) {
 	if isRelativePattern(pattern) {
-		pattern = filepath.Join(literally.Replace(filepath.ToSlash(dir)), pattern)
+		pattern = filepath.Join(files.Literal(filepath.ToSlash(dir)), pattern)
 	}
 	return asWritten(dir, pattern)
 }

@@ -6,21 +6,22 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 )
 
-// A commit is all that is kept of one. Signatures and unknown headers are not.
+// A commit is all that is kept of one. Other headers are not: with
+// "encoding", git would decode a plain message into escapes, or into another author.
 type commit struct {
 	id, tree           ID
 	parents            []ID
 	author             string
 	written, committed string // times, with their zones
-	encoding           string // its header line, if any
-	message            []byte
+	message            string
 }
 
 const stamp = ` ((?:0|[1-9][0-9]{0,11}) [+-][0-9]{4})\n`
 
-var commitHeader = regexp.MustCompile(`^tree (\w+)\n((?:parent \w+\n)*)author (.*)` + stamp + `committer .*` + stamp + `(encoding [\w-]{1,40}\n)?`)
+var commitHeader = regexp.MustCompile(`^tree (\w+)\n((?:parent \w+\n)*)author (.*)` + stamp + `committer .*` + stamp)
 
 func parseCommit(h crypto.Hash, id ID, data []byte) (*commit, error) {
 	header, message, _ := bytes.Cut(data, []byte("\n\n"))
@@ -28,12 +29,7 @@ func parseCommit(h crypto.Hash, id ID, data []byte) (*commit, error) {
 	if m == nil {
 		return nil, errDamaged
 	}
-	c := &commit{id: id, author: m[3], written: m[4], committed: m[5], encoding: m[6], message: message}
-	for i, b := range message {
-		if b < ' ' && b != '\t' && b != '\n' && b != '\r' { // git log would hand it to the terminal
-			message[i] = '?'
-		}
-	}
+	c := &commit{id: id, author: m[3], written: m[4], committed: m[5], message: printable(string(message))}
 	for line := range strings.Lines(m[2]) {
 		parent, err := ParseID(h, strings.Fields(line)[1])
 		if err != nil {
@@ -46,6 +42,16 @@ func parseCommit(h crypto.Hash, id ID, data []byte) (*commit, error) {
 	var err error
 	c.tree, err = ParseID(h, m[1])
 	return c, err
+}
+
+// printable returns a message, no longer than it was, that git log can hand to a terminal.
+func printable(message string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\t' && r != '\n' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			return '?'
+		}
+		return r
+	}, strings.ToValidUTF8(strings.ReplaceAll(message, "\r\n", "\n"), "?"))
 }
 
 // A Person is an author or a committer.
@@ -67,5 +73,5 @@ func (c *commit) rewrite(author, committer Person, renamed map[ID]ID) object {
 		}
 		data = fmt.Appendf(data, "parent %s\n", parent)
 	}
-	return object{commitKind, fmt.Appendf(data, "author %s %s\ncommitter %s %s\n%s\n%s", author, c.written, committer, c.committed, c.encoding, c.message)}
+	return object{commitKind, fmt.Appendf(data, "author %s %s\ncommitter %s %s\n\n%s", author, c.written, committer, c.committed, c.message)}
 }

@@ -10,13 +10,14 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/text"
 )
 
-// A Change is a path at which a commit differs from each of its parents.
+// A Change is a path at which a commit differs from any of its parents.
 type Change struct {
 	Path   string
-	Mode   Mode   // "" if it is deleted
+	Mode   Mode   // "" if nothing new is there: it is deleted, or is as another parent has it
 	Added  bool   // no parent has the path
 	Target string // of a link
 }
@@ -34,7 +35,7 @@ type History struct {
 	objects map[ID]bool // the new trees and blobs
 	trees   map[ID]tree
 
-	met, changes, entries, content int
+	met, changes, entries, content, held int
 }
 
 // Check reads from offered the commits that lead to tip and that known lacks.
@@ -99,7 +100,7 @@ func (h *History) visit(id ID) error {
 		return fmt.Errorf("commit %.12s is larger than %s", id, text.Size(maxCommit))
 	}
 	c, err := parseCommit(h.known.hash, id, data)
-	if err = cmp.Or(err, h.count(len(data))); err != nil {
+	if err = cmp.Or(err, h.hold(len(data))); err != nil {
 		return fmt.Errorf("commit %.12s: %w", id, err)
 	}
 	var before []entry
@@ -112,12 +113,23 @@ func (h *History) visit(id ID) error {
 	if before == nil {
 		before = []entry{{}}
 	}
-	if now := (entry{Folder, c.tree}); !slices.Contains(before, now) {
+	if now := (entry{Folder, c.tree}); differs(now, before) {
 		if err := h.compare("", now, before); err != nil {
 			return fmt.Errorf("commit %.12s: %w", id, err)
 		}
 	}
 	h.commits, h.roots[id] = append(h.commits, c), c.tree
+	return nil
+}
+
+func differs(now entry, before []entry) bool {
+	return slices.ContainsFunc(before, func(e entry) bool { return e != now })
+}
+
+func (h *History) hold(size int) error {
+	if h.held += size; h.held > maxHeld {
+		return fmt.Errorf("the commits, their trees and their paths take more than %s", text.Size(maxHeld))
+	}
 	return nil
 }
 
@@ -144,7 +156,7 @@ func (h *History) tree(e entry) (tree, error) {
 		return tree{}, fmt.Errorf("tree %.12s is larger than %s", e.id, text.Size(maxTree))
 	}
 	t, err := parseTree(data, h.known.hash.Size())
-	if err = cmp.Or(err, h.count(len(data))); err != nil {
+	if err = cmp.Or(err, h.hold(len(data))); err != nil {
 		return t, fmt.Errorf("tree %.12s: %w", e.id, err)
 	}
 	if h.entries += len(t.names); h.entries > maxEntries {
@@ -158,32 +170,45 @@ func (h *History) tree(e entry) (tree, error) {
 // It goes by path and not by object, since a tree that is harmless in one place
 // may hold a link that leads out from another, or be there a million times.
 // What a parent has at the same path is the user's own, or was checked already.
+// It still counts as a change, since a merge can undo or delete anything by its choice of parent.
 func (h *History) compare(dir string, now entry, before []entry) error {
 	is, err := h.tree(now)
-	if err = cmp.Or(err, is.flaw); err != nil {
+	if err != nil {
 		return err
 	}
-	was := make([]tree, len(before))
+	if is.flaw != nil && !slices.Contains(before, now) {
+		return is.flaw
+	}
+	was, all := make([]tree, len(before)), len(is.names)
 	for i, e := range before {
 		if was[i], err = h.tree(e); err != nil {
 			return err
 		}
+		all += len(was[i].names)
 	}
 	const comparison = 32 // what one counts as, in bytes
-	if err := h.meter.spend(comparison * int64(len(is.names)+len(was[0].names)) * int64(len(was))); err != nil {
+	if err := h.meter.spend(comparison * int64(all) * int64(len(was))); err != nil {
 		return err
 	}
-	gone := slices.DeleteFunc(slices.Clone(was[0].names), func(name string) bool { return is.entries[name].mode != "" })
-	for _, name := range slices.Concat(is.names, gone) {
+	var gone []string
+	for _, t := range was {
+		for _, name := range t.names {
+			if is.entries[name].mode == "" {
+				gone = append(gone, name)
+			}
+		}
+	}
+	slices.Sort(gone)
+	for _, name := range slices.Concat(is.names, slices.Compact(gone)) {
 		e, old := is.entries[name], make([]entry, len(was))
 		for i, t := range was {
 			old[i] = t.entries[name]
 		}
 		// A merge could bring together two names that were each harmless.
 		if is.masked[name] && !slices.ContainsFunc(was, func(t tree) bool { return t.masked[name] && t.entries[name].mode == e.mode }) {
-			return fmt.Errorf("%.200q: some systems take it for another name beside it, and one of them is a link or submodule", dir+name)
+			return fmt.Errorf("%.200q: some systems take it for another name beside it", dir+name)
 		}
-		if slices.Contains(old, e) {
+		if !differs(e, old) {
 			continue
 		}
 		if err := h.change(dir+name, e, old); err != nil {
@@ -203,7 +228,10 @@ func (h *History) change(name string, e entry, old []entry) error {
 	if len(name) > maxPath || strings.Count(name, "/") >= maxDepth {
 		return fmt.Errorf("it is deeper than %d folders or longer than %d bytes", maxDepth, maxPath)
 	}
-	if e.mode == "" {
+	if err := h.hold(len(name)); err != nil {
+		return err
+	}
+	if e.mode == "" || slices.Contains(old, e) {
 		return h.allow(Change{Path: name})
 	}
 	content, err := h.blob(e)
@@ -244,9 +272,17 @@ func (h *History) Content(name string) ([]byte, error) {
 	return h.blob(e)
 }
 
+// Respell returns the folder or link of the last commit that a system which ignores case would find for a path, or else the path.
+func (h *History) Respell(name string) (string, error) {
+	dir, base := path.Split(name)
+	e, err1 := h.at(dir)
+	t, err2 := h.tree(e)
+	return dir + cmp.Or(t.leading[filename.Fold(base)], base), cmp.Or(err1, err2)
+}
+
 func (h *History) at(name string) (entry, error) {
 	e := entry{Folder, h.roots[h.tip]}
-	for part := range strings.SplitSeq(name, "/") {
+	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
 		t, err := h.tree(e)
 		if err != nil {
 			return entry{}, err

@@ -143,6 +143,7 @@ func TestTotalsAreLimited(t *testing.T) {
 	tip := f.commit(f.folder(100, File, f.add(blobKind, strings.Repeat("x", 1000))))
 	for want, h := range map[string]History{
 		"change more than 1": {content: maxContent - 50_000},
+		"take more than 128": {held: maxHeld - 3700}, // room for the commit and the tree, and not the paths
 		"of reading":         {meter: meter{used: maxWork - 200_000}},
 		"2000000 entries":    {entries: maxEntries - 99},
 	} {

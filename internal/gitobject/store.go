@@ -36,7 +36,8 @@ const (
 	maxTree    = 16 << 20  // bytes in a tree
 	maxObject  = 128 << 20 // bytes in any object, or delta
 	maxChanges = 500_000   // paths that change, counted in each commit
-	maxContent = 1 << 30   // bytes in the commits and at those paths
+	maxContent = 1 << 30   // bytes in the files at those paths
+	maxHeld    = 128 << 20 // bytes in the commits, the trees and those paths, which stay in memory
 	maxEntries = 2_000_000 // in all the trees that are read
 	maxDepth   = 128       // names in a path
 	maxPath    = 4095      // bytes in a path, or in a link's target

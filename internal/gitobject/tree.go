@@ -28,18 +28,23 @@ type entry struct {
 	id   ID
 }
 
+// leads reports whether a path can go on through e.
+func (e entry) leads() bool { return e.mode == Folder || e.mode == Link || e.mode == submodule }
+
 type tree struct {
 	names   []string
 	entries map[string]entry
 	// flaw is why git would not write it today. A tree in the user's own history may have one.
 	flaw error
-	// masked are the names that some system takes for another, where either is a link or submodule.
+	// leading are the names of its folders, links and submodules, by their folded forms.
+	leading map[string]string
+	// masked are the names that some system takes for another, unless one is a file and neither a link or submodule.
 	masked map[string]bool
 }
 
 func parseTree(data []byte, idSize int) (tree, error) {
-	t := tree{entries: map[string]entry{}, masked: map[string]bool{}}
-	last, leading := "", map[string]string{}
+	t := tree{entries: map[string]entry{}, leading: map[string]string{}, masked: map[string]bool{}}
+	last := ""
 	for len(data) > 0 {
 		head, rest, _ := bytes.Cut(data, []byte{0})
 		mode, name, ok := strings.Cut(string(head), " ")
@@ -47,11 +52,11 @@ func parseTree(data []byte, idSize int) (tree, error) {
 			return t, errDamaged
 		}
 		e, key := entry{Mode(strings.TrimLeft(mode, "0")), ID(rest[:idSize])}, name
-		switch e.mode {
-		case Folder:
+		if e.mode == Folder {
 			key += "/"
-		case Link, submodule:
-			leading[filename.Fold(name)] = name
+		}
+		if e.leads() {
+			t.leading[filename.Fold(name)] = name
 		}
 		switch _, twice := t.entries[name]; {
 		case t.flaw != nil:
@@ -64,11 +69,9 @@ func parseTree(data []byte, idSize int) (tree, error) {
 		}
 		t.names, t.entries[name], last, data = append(t.names, name), e, key, rest[idSize:]
 	}
-	if len(leading) > 0 {
-		for _, name := range t.names {
-			if other, ok := leading[filename.Fold(name)]; ok && other != name {
-				t.masked[name], t.masked[other] = true, true
-			}
+	for _, name := range t.names {
+		if other, ok := t.leading[filename.Fold(name)]; ok && other != name && (t.entries[name].leads() || t.entries[other].mode != Folder) {
+			t.masked[name], t.masked[other] = true, true
 		}
 	}
 	return t, nil

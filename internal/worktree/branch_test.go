@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
@@ -110,6 +111,20 @@ gpgsig forged' | git hash-object -w -t commit --stdin >.git/tip; mv .git/tip .gi
 		"work@example.com merge\nwork@example.com side?[2J\nwork@example.com main\n2\n")
 }
 
+func TestMessagesStayText(t *testing.T) {
+	w := newRepository(t, "", tree{"a": "1", "BUILD": "1"})
+	w.guest(files.Filter{}, `top $(tree 100644 BUILD $(blob 1) 40000 build $(tree 100644 a $(blob 1)))
+		{ git cat-file commit HEAD | sed '/^$/,$d'; printf 'encoding UTF-7\n\n+ABs-[2J a\rb\177c\302\233d\233e\342\200\256 \303\251\r\n'; } |
+		git hash-object -w -t commit --stdin >.git/tip; mv .git/tip .git/HEAD`, nil)
+	_, err := w.branch("b")
+	check(t, err)
+	w.wantOutput(w.dir, wholeRepo+"; git log -1 --format=%B b", "+ABs-[2J a?b?c?d?e? é\n\n")
+}
+
+func TestCommitsOfAnotherVersionAreRefused(t *testing.T) {
+	wantError(t, new(commits).read(fstest.MapFS{commitsName: {Data: []byte(`{"version":2}`)}}), "version 2")
+}
+
 func TestBranchKeepsWhatWasNotCommitted(t *testing.T) {
 	w := newRepository(t, "", tree{"a": "1"})
 	w.guest(files.Filter{}, "printf 2 >a; printf 2 >b; ci one", tree{"a": "2", "b": "3", "c": "4"})
@@ -176,6 +191,11 @@ func TestHostileCommitsAreRefused(t *testing.T) {
 		{`top $(tree 040000 b $(tree 100644 c $x))`, "has the mode"},
 		{`top $(tree 40000 b $x)`, "it is a blob"},
 		{`top $(tree 120000 B $x 40000 b $(tree 100644 c $x))`, "take it for another name"},
+		{`top $(tree 40000 B $(tree 120000 l $x) 40000 b $(tree 40000 l $(tree 100644 c $x)))`, "take it for another name"},
+		{`top $(tree 120000 b $(printf '..\0x' | git hash-object -w --stdin))`, "link that leads out"},
+		{`ln -s .. sub/top; ln -s SUB/Top/out/y b; ci x`, "link that leads out"},
+		{`e=$(tree); git commit-tree -p HEAD -p $(git commit-tree -m x $e) -m x $e >.git/tip; mv .git/tip .git/HEAD`, `"d/private": it was left out`},
+		{`e=$(tree); git commit-tree -p $(git commit-tree -m x $e) -p HEAD -m x $e >.git/tip; mv .git/tip .git/HEAD`, `"d/private": it was left out`},
 		{`top $(tree 160000 b $x)`, "submodule"},
 		{`top $(tree 100644 'GI7EBA~1' $x)`, "submodule"},
 		{`echo x >.gitmodules; ci x`, "submodule"},

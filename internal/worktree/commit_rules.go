@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,7 +41,7 @@ func checkCommits(ctx context.Context, dir string, known, offered *gitobject.Sto
 		return nil, nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(links)) {
-		if err := follow(h, dir, name); err != nil {
+		if err := cmp.Or(follow(h, dir, name, false), follow(h, dir, name, true)); err != nil {
 			return nil, nil, fmt.Errorf("%.200q: %w", name, err)
 		}
 	}
@@ -49,8 +50,9 @@ func checkCommits(ctx context.Context, dir string, known, offered *gitobject.Sto
 
 var errLinkLeaves = errors.New("it is a link that leads out of the folder, or into a git folder")
 
-// follow is checkLinks for a path as it would be, were the last commit of h checked out in dir.
-func follow(h *gitobject.History, dir, name string) error {
+// follow is checkLinks for a path as it would be, were the last commit of h checked out in dir,
+// on a filesystem that folds case or on one that does not.
+func follow(h *gitobject.History, dir, name string, folds bool) (err error) {
 	has := func(name string) bool {
 		is, err := h.Mode(name)
 		return is != "" || err != nil
@@ -59,6 +61,11 @@ func follow(h *gitobject.History, dir, name string) error {
 		var part, target string
 		part, name, _ = strings.Cut(name, "/")
 		next := path.Join(at, part)
+		if folds && next != "." {
+			if next, err = h.Respell(next); err != nil {
+				return err
+			}
+		}
 		is, err := h.Mode(next)
 		switch {
 		case err != nil:

@@ -159,7 +159,10 @@ func (k *commits) read(archive fs.FS) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return cmp.Or(err, text.DecodeJSON(data, k))
+	if err = cmp.Or(err, text.DecodeJSON(data, k)); err == nil && k.Version != version {
+		err = fmt.Errorf("its commits are of version %d, which this Cordon cannot read", k.Version)
+	}
+	return err
 }
 
 // tell says what became of the commits of a run.

@@ -83,8 +83,9 @@ func checkPack(ctx context.Context, data, index []byte, tip ID) error {
 	return err
 }
 
-func delta(from, to uint64, orders string) []byte {
-	return append(binary.AppendUvarint(binary.AppendUvarint(nil, from), to), orders...)
+// delta has a base of one byte.
+func delta(to uint64, orders string) []byte {
+	return append(binary.AppendUvarint(binary.AppendUvarint(nil, 1), to), orders...)
 }
 
 var forged = ID(strings.Repeat("f", 20))
@@ -102,9 +103,9 @@ func TestBombsAreRefused(t *testing.T) {
 		"a huge file":       {func(f *forgery) ID { return f.file(f.piece(forged, blobKind, 1<<40, "", nil)) }, "larger than 128"},
 		"more than it says": {func(f *forgery) ID { return f.file(f.piece(forged, blobKind, 1, "", make([]byte, 1<<20))) }, "damaged"},
 		"another's ID":      {func(f *forgery) ID { return f.file(f.piece(forged, blobKind, 1, "", []byte("x"))) }, "damaged"},
-		"a huge delta":      {onX(delta(1, 1<<40, "\x90\x01")), "larger than 128"},
-		"past the base":     {onX(delta(1, 2, "\x90\x02")), "damaged"},
-		"past the result":   {onX(delta(1, 1, "\x90\x01\x90\x01")), "damaged"},
+		"a huge delta":      {onX(delta(1<<40, "\x90\x01")), "larger than 128"},
+		"past the base":     {onX(delta(2, "\x90\x02")), "damaged"},
+		"past the result":   {onX(delta(1, "\x90\x01\x90\x01")), "damaged"},
 		"a delta on itself": {func(f *forgery) ID { return f.file(f.piece(forged, offsetDelta, 0, "\x00", nil)) }, "4095 deltas"},
 		"before the pack":   {func(f *forgery) ID { return f.file(f.piece(forged, offsetDelta, 0, "\x7f", nil)) }, "damaged"},
 		"a billion folders": {func(f *forgery) ID {
@@ -161,7 +162,7 @@ func TestTotalsAreLimited(t *testing.T) {
 }
 
 func sample() (*forgery, ID) {
-	f, d := newForgery(), delta(1, 2, "\x90\x01\x01y")
+	f, d := newForgery(), delta(2, "\x90\x01\x01y")
 	id := object{blobKind, []byte("xy")}.id(crypto.SHA1)
 	return f, f.file(f.piece(id, idDelta, uint64(len(d)), string(f.add(blobKind, "x")), d))
 }

@@ -213,11 +213,12 @@ func (x *extraction) record(r frame.Record, content io.Reader) error {
 	last := x.last
 	x.last = placed{}
 	if what := noted[r.Kind]; what != "" {
-		if r.Section == frame.Work && r.Kind != frame.Ref { // or it would be taken for a path in /out
+		switch {
+		case r.Section == frame.Work && r.Kind != frame.Ref: // or it would be taken for a path in /out
 			x.note(what, "/work/"+r.Name)
-		} else if r.Section == frame.Commits {
+		case r.Section == frame.Commits:
 			x.note(what, "/work/.git/"+r.Name)
-		} else {
+		default:
 			x.note(what, r.Name)
 		}
 		if r.Kind == frame.Unreadable && r.Section == last.Section && r.Name == last.Name {

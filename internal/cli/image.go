@@ -29,7 +29,7 @@ func imageCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(imagePullCommand(), imagePushCommand(), imageImportCommand(), imageExportCommand(),
+	cmd.AddCommand(imageBuildCommand(), imagePullCommand(), imagePushCommand(), imageImportCommand(), imageExportCommand(),
 		imageListCommand(), imageRemoveCommand(), exportKitCommand(), importKitCommand())
 	return cmd
 }

@@ -270,3 +270,9 @@ func TestAnotherDockerfileHasItsOwnIgnoreList(t *testing.T) {
 		t.Error(b.said)
 	}
 }
+
+func TestLinesMayEndInCR(t *testing.T) {
+	b := newBench(t, "a=1", "b=2", ".dockerignore=# note\rb\r")
+	b.settings("# note\rFROM scratch\rCOPY ? /\r")
+	same(t, b.files("/a", "/b"), []string{"1", "absent"})
+}

@@ -60,7 +60,7 @@ func (s *source) readIgnored(file string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	patterns, err := ignorefile.ReadAll(bytes.NewReader(data))
+	patterns, err := ignorefile.ReadAll(bytes.NewReader(withNewlines(data)))
 	if err == nil {
 		s.ignore, err = patternmatcher.New(patterns)
 	}
@@ -83,7 +83,15 @@ func (s *source) dockerfile(file string) (name string, data []byte, err error) {
 	if err != nil {
 		return "", nil, fault.Invalid("cannot read the Dockerfile: %w", err)
 	}
-	return name, data, nil
+	return name, withNewlines(data), nil
+}
+
+// withNewlines mends a text whose lines all end in a lone CR, which would be read as one line.
+func withNewlines(data []byte) []byte {
+	if bytes.Contains(data, []byte("\n")) {
+		return data
+	}
+	return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 }
 
 func readText(root *os.Root, name string) ([]byte, error) {

@@ -3,6 +3,7 @@ package dockerfile
 import (
 	"archive/tar"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -271,7 +272,7 @@ func (c *copying) writeFile(w *tar.Writer, e entry) error {
 	if err := w.WriteHeader(e.Header); err != nil {
 		return err
 	}
-	if _, err = io.CopyN(w, f, e.Size); err == io.EOF {
+	if _, err = io.CopyN(w, f, e.Size); errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s changed while it was read", f.Name())
 	}
 	return err

@@ -12,7 +12,7 @@ import (
 
 // The scratch filesystem, in the terms of Linux's Documentation/filesystems/ext4.
 // Each group starts with its two bitmaps and its inode table; the first has the
-// superblock and the descriptors before them, and two folders after. The groups
+// superblock and the descriptors before them, and two folders and any journal after. The groups
 // between the first and the last are marked uninitialised, so nothing is written for them.
 const (
 	minScratch = 16 << 20
@@ -22,6 +22,7 @@ const (
 	inodeSize      = 256
 	descriptorSize = 32
 	rootInode      = 2
+	journalInode   = 8
 	lostInode      = 11 // lost+found, and the last that is in use
 	scratchUUID    = "cordon-scratch-1"
 )
@@ -30,20 +31,31 @@ var le = binary.LittleEndian
 
 // FormatScratch makes the empty file f a sparse, writable ext4 of size bytes,
 // without a journal, and with an inode for every 8 KiB.
-func FormatScratch(f *os.File, size int64) error {
+func FormatScratch(f *os.File, size int64) error { return format(f, size, 0) }
+
+// FormatLasting is FormatScratch with a journal of 4 to 16 MiB, so that the disk
+// survives a machine that is killed. It syncs f.
+func FormatLasting(f *os.File, size int64) error {
+	if err := format(f, size, int(min(max(size/32, 4<<20), 16<<20)/blockSize)); err != nil {
+		return err
+	}
+	return hostError(f.Sync(), filepath.Dir(f.Name()))
+}
+
+func format(f *os.File, size int64, journalBlocks int) error {
 	if size < minScratch || size > maxDisk {
 		return fault.Invalid("a disk must have from %s to %s, not %s", text.Size(minScratch), text.Size(maxDisk), text.Size(size))
 	}
-	return hostError(newLayout(size).write(f, size), filepath.Dir(f.Name()))
+	return hostError(newLayout(size, journalBlocks).write(f, size), filepath.Dir(f.Name()))
 }
 
 // Blank makes the empty file f a disk of size zeros, which take no space.
 func Blank(f *os.File, size int64) error { return errors.Join(allowHoles(f), f.Truncate(size)) }
 
-type layout struct{ blocks, groups, groupInodes, tableBlocks, headBlocks int }
+type layout struct{ blocks, groups, groupInodes, tableBlocks, headBlocks, journalBlocks int }
 
-func newLayout(size int64) layout {
-	l := layout{blocks: int(size / blockSize)}
+func newLayout(size int64, journalBlocks int) layout {
+	l := layout{blocks: int(size / blockSize), journalBlocks: journalBlocks}
 	l.tableBlocks = min(l.blocks, groupBlocks) / 2 * inodeSize / blockSize
 	l.groupInodes = l.tableBlocks * blockSize / inodeSize
 	if tail := l.blocks % groupBlocks; tail < 2*l.tableBlocks { // too short to be a group
@@ -58,7 +70,7 @@ func newLayout(size int64) layout {
 func (l layout) group(g int) (bitmap, blocks, used int) {
 	bitmap, blocks, used = g*groupBlocks, min(groupBlocks, l.blocks-g*groupBlocks), 2+l.tableBlocks
 	if g == 0 {
-		return l.headBlocks, blocks, l.headBlocks + used + 2
+		return l.headBlocks, blocks, l.headBlocks + used + 2 + l.journalBlocks
 	}
 	return bitmap, blocks, used
 }
@@ -84,6 +96,9 @@ func (l layout) write(f *os.File, size int64) error {
 		table:       inodes,
 		folders:     folderBlock(child{rootInode, "."}, child{rootInode, ".."}, child{lostInode, "lost+found"}),
 		folders + 1: folderBlock(child{lostInode, "."}, child{rootInode, ".."}),
+	}
+	if l.journalBlocks > 0 {
+		blocks[folders+2] = l.journal(head[1024:], inodes[(journalInode-1)*inodeSize:], folders+2)
 	}
 	for _, g := range []int{0, l.groups - 1} {
 		bitmap, count, used := l.group(g)
@@ -132,6 +147,34 @@ func (l layout) superblock(s []byte, free int) {
 	s[0xfc] = 1             // s_def_hash_version: half MD4
 	put16(s, 0x15c, 32, 32) // s_min_extra_isize, s_want_extra_isize
 	put32(s, 0x160, 2)      // s_flags: hashes are unsigned
+}
+
+// journal describes an empty journal in the superblock s and its inode, and returns its first block.
+func (l layout) journal(s, inode []byte, start int) []byte {
+	const hasJournal, usesExtents = 0x4, 0x80000
+	size := l.journalBlocks * blockSize
+	put16(inode, 0x00, 0o100600)               // i_mode
+	put32(inode, 0x04, size)                   // i_size
+	put16(inode, 0x1a, 1)                      // i_links_count
+	put32(inode, 0x1c, size/512, usesExtents)  // i_blocks, i_flags
+	put16(inode, 0x28, 0xf30a, 1, 4)           // eh_magic, eh_entries, eh_max
+	put32(inode, 0x38, l.journalBlocks, start) // ee_len, ee_start
+	put16(inode, 0x80, 32)                     // i_extra_isize
+
+	s[0x5c] |= hasJournal        // s_feature_compat
+	put32(s, 0xe0, journalInode) // s_journal_inum
+	s[0xfd] = 1                  // s_jnl_backup_type: s_jnl_blocks has i_block and the size
+	copy(s[0x10c:], inode[0x28:0x64])
+	put32(s, 0x14c, size)
+
+	block := make([]byte, blockSize)
+	// h_magic, h_blocktype: superblock 2, h_sequence, s_blocksize, s_maxlen, s_first, s_sequence
+	for i, v := range []uint32{0xc03b3998, 4, 0, blockSize, uint32(l.journalBlocks), 1, 1} {
+		binary.BigEndian.PutUint32(block[4*i:], v)
+	}
+	copy(block[0x30:], scratchUUID)
+	binary.BigEndian.PutUint32(block[0x40:], 1) // s_nr_users
+	return block
 }
 
 func folderInode(inode []byte, links, block int) {

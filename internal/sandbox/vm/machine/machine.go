@@ -7,9 +7,11 @@ package machine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"runtime"
+	"syscall"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -29,7 +31,16 @@ type Disk struct {
 	Name string // one of package wire's
 	File
 	Writable bool
+	// Lasting is whether it must outlive a crash, and so honours the guest's flushes.
+	Lasting bool
+	// Spare, if set, frees room on the host. The first time that the host's disk fills
+	// under a started machine, the machine is paused until Spare returns, and then
+	// goes on. So Spare must not wait for the guest.
+	Spare func()
 }
+
+// ErrHostFull is Wait's error for a machine that was killed for want of room.
+var ErrHostFull = fmt.Errorf("the host's disk filled up while the VM wrote to it: free some space, or try cordon prune (%w)", syscall.ENOSPC)
 
 // Boot is Cordon's own code that a machine starts with.
 type Boot struct {

@@ -41,6 +41,8 @@ type layout struct {
 	files []*os.File // from descriptor 3 on; closed once passed
 	want  seal.QEMUPlan
 
+	spares []func() // of its disks
+
 	monitor, stream, console *os.File // the host's ends
 	err                      error    // the first failure in laying out
 }
@@ -128,7 +130,13 @@ func (p *plan) layOut(disks []machine.Disk, how start) (*layout, error) {
 func (l *layout) disk(d machine.Disk) {
 	flag, access := os.O_RDONLY, "read-only=on"
 	if d.Writable {
-		flag, access = os.O_RDWR, "read-only=off,cache.no-flush=on" // nothing here outlives a crash
+		flag, access = os.O_RDWR, "read-only=off"
+		if !d.Lasting {
+			access += ",cache.no-flush=on" // nothing on it outlives a crash
+		}
+	}
+	if d.Spare != nil {
+		l.spares = append(l.spares, d.Spare)
 	}
 	fd, id := l.reopen(d.File.File, flag)
 	set := len(l.want.Disks)

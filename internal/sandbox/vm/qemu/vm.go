@@ -11,7 +11,6 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"example.com/cordon/internal/fault"
@@ -36,6 +35,10 @@ type vm struct {
 	certificate atomic.Pointer[seal.Certificate] // Measure's, until Start uses it up
 	migrated    chan string                      // how saving or loading its state ended
 	saving      atomic.Bool                      // the host paused it on purpose
+	started     atomic.Bool
+
+	spares       []func()
+	full, spared bool // whether the host's disk has filled, and spares were called; only notice uses them
 
 	mu      sync.Mutex
 	failure error // why the host ended it
@@ -51,7 +54,7 @@ func (l *layout) launch(ctx context.Context, from *template) (*vm, error) {
 		closeAll(l.monitor, l.stream)
 		return nil, err
 	}
-	m := &vm{want: l.want, process: p, stream: l.stream, migrated: make(chan string, 1)}
+	m := &vm{want: l.want, process: p, stream: l.stream, spares: l.spares, migrated: make(chan string, 1)}
 	m.want.Channels = append(m.want.Channels, p.stdio...)
 	m.monitor = newMonitor(l.monitor, m.notice)
 	if _, err = m.monitor.run(ctx, nil, command{Execute: "qmp_capabilities"}); err == nil && from != nil {
@@ -77,7 +80,9 @@ func (m *vm) abandon(err error) error {
 	return errors.Join(err, m.Destroy())
 }
 
-// notice acts on an event. A machine that has stopped would never end, so it is killed.
+// notice acts on an event. A machine that has stopped would never end, so it is killed,
+// unless room can be spared for it. One pause for a full disk comes with any number of
+// errors, before and after its STOP, so it is the STOPs that are counted.
 func (m *vm) notice(e event) {
 	switch {
 	case e.Event == "MIGRATION" && (e.Data.Status == "completed" || e.Data.Status == "failed"):
@@ -86,11 +91,30 @@ func (m *vm) notice(e event) {
 		default:
 		}
 	case e.Event == "BLOCK_IO_ERROR" && e.Data.Action == "stop" && e.Data.NoSpace:
-		m.fail(fmt.Errorf("the host's disk filled up while the VM wrote to it: free some space, or try cordon prune (%w)", syscall.ENOSPC))
+		if m.full = true; m.spares == nil || !m.started.Load() {
+			m.fail(machine.ErrHostFull)
+		}
 	case e.Event == "BLOCK_IO_ERROR" && e.Data.Action == "stop":
 		m.fail(fmt.Errorf("the host could not read or write a disk of the VM: %.200q", e.Data.Reason))
+	case e.Event == "STOP" && m.spared:
+		m.fail(machine.ErrHostFull)
+	case e.Event == "STOP" && m.full && m.spares != nil && m.started.Load():
+		m.spared = true
+		go m.spare() // which needs this goroutine to read its reply
 	case e.Event == "STOP" && !m.saving.Load():
 		m.fail(fault.Crash.Errorf("the hypervisor stopped the VM, which it could not go on running"))
+	}
+}
+
+// spare makes room, and resumes a started machine that a full disk paused.
+func (m *vm) spare() {
+	for _, free := range m.spares {
+		free()
+	}
+	ctx, cancel := patiently(context.Background())
+	defer cancel()
+	if _, err := m.monitor.run(ctx, nil, command{Execute: "cont"}); err != nil && !errors.Is(err, errMonitorClosed) {
+		m.fail(machine.ErrHostFull)
 	}
 }
 
@@ -144,11 +168,12 @@ func (m *vm) evidence(ctx context.Context) (found seal.QEMUEvidence, err error) 
 	return found, errors.Join(err, unread)
 }
 
-// Start resumes a certified machine. Nothing else in this package sends QEMU "cont".
+// Start resumes a certified machine. Only spare also sends QEMU "cont", and only after this.
 func (m *vm) Start(ctx context.Context, certificate *seal.Certificate) (io.ReadWriteCloser, error) {
 	if !certificate.Covers(m.process.pid) || !m.certificate.CompareAndSwap(certificate, nil) {
 		return nil, machine.ErrNotCertified
 	}
+	m.started.Store(true)
 	ctx, cancel := patiently(ctx)
 	defer cancel()
 	if _, err := m.monitor.run(ctx, nil, command{Execute: "cont"}); err != nil {

@@ -14,7 +14,7 @@ func TestABodyEndsCleanlyOnlyIfItsTrailersPass(t *testing.T) {
 	const room = int64(len("x" + "Sum: 1\r\n"))
 	for value, want := range map[string]error{"1": io.EOF, "12": SendCap, "\n": Malformed} {
 		s := new(Plan).Open(Limits{Requests: 1, Connections: 1, RequestBytes: room, ResponseBytes: 1}, nil)
-		x, err := s.begin(t.Context(), verdict{admitted: true}, "", 0, 0)
+		x, err := s.begin(t.Context(), s.plan.Load(), verdict{admitted: true}, "", 0, 0)
 		if err != nil {
 			t.Fatal(err)
 		}

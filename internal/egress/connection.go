@@ -19,7 +19,7 @@ func (s *Session) Judge(scheme, authority, serverName string) (denied bool) {
 		d.Reason = Malformed
 	case !namesAgree(req, origin):
 		d.Reason = HostMismatch
-	case s.plan.match(origin, "").reason == NotListed:
+	case s.plan.Load().match(origin, "").reason == NotListed:
 		d.Reason, d.Allow = NotListed, origin.String()
 	default:
 		return false

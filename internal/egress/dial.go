@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"strconv"
@@ -31,7 +32,8 @@ func hostPort(host string, port uint16) string {
 // dial connects to a destination that the plan admitted.
 func (s *Session) dial(ctx context.Context, host string, port uint16, routed bool) (conn net.Conn, err error) {
 	// Derived from the session's context, so that Close stops it before returning.
-	dialCtx, cancel := context.WithTimeout(s.ctx, dialTimeout)
+	c, _ := ctx.Value(claimKey{}).(claim)
+	dialCtx, cancel := context.WithTimeout(context.WithValue(s.ctx, claimKey{}, c), dialTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
 
@@ -40,11 +42,23 @@ func (s *Session) dial(ctx context.Context, host string, port uint16, routed boo
 	}
 	defer s.endDial()
 
-	switch p := s.plan; {
+	dialCtx, cut := context.WithCancelCause(dialCtx)
+	h := &hold{claim: c, cut: cut, ended: make(chan struct{})}
+	defer close(h.ended)
+	p := s.plan.Load().Plan
+	if c.plan != nil {
+		p = c.plan.Plan // which has the host's addresses
+	}
+	if err := s.keep(h); err != nil {
+		return nil, err
+	}
+	defer s.drop(h)
+
+	switch {
 	case routed:
 		conn, err = s.connect(dialCtx, p.callers[host], port)
 	case p.network.proxy != nil:
-		conn, err = s.dialProxy(dialCtx, hostPort(host, port))
+		conn, err = s.dialProxy(dialCtx, p, hostPort(host, port))
 	default:
 		a, fixed := p.services[host]
 		if !fixed {
@@ -56,6 +70,9 @@ func (s *Session) dial(ctx context.Context, host string, port uint16, routed boo
 		conn, err = s.connect(dialCtx, a, port)
 	}
 	if err != nil {
+		if cause := context.Cause(dialCtx); errors.Is(cause, ErrDenied) {
+			err = cause
+		}
 		return nil, dialError{err}
 	}
 	return conn, nil
@@ -116,27 +133,33 @@ func (s *Session) connect(ctx context.Context, a answer, port uint16) (net.Conn,
 		}
 		attempt, cancel := context.WithTimeout(ctx, timeout)
 		var conn net.Conn
-		conn, err = s.plan.network.dialer.DialContext(attempt, "tcp", netip.AddrPortFrom(addr, port).String())
+		conn, err = s.plan.Load().network.dialer.DialContext(attempt, "tcp", netip.AddrPortFrom(addr, port).String())
 		cancel()
 		if err == nil {
-			return s.track(conn)
+			return s.track(ctx, conn)
 		}
 	}
 	return nil, err
 }
 
-// A socket is a connection that Close can cut, beneath any TLS.
+// A socket is a connection that Close and Replan can cut, beneath any TLS.
 type socket struct {
 	net.Conn
 	session *Session
+	claim   claim // of its latest user; guarded by session.mu
 }
 
-func (s *Session) track(conn net.Conn) (net.Conn, error) {
+func (s *Session) track(ctx context.Context, conn net.Conn) (net.Conn, error) {
+	c, _ := ctx.Value(claimKey{}).(claim)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		_ = conn.Close()
 		return nil, ErrClosed
+	}
+	if err := s.refusal(c); err != nil {
+		_ = conn.Close()
+		return nil, err
 	}
 	if s.pacer != nil {
 		paced, err := s.pacer.Wrap(conn)
@@ -146,21 +169,28 @@ func (s *Session) track(conn net.Conn) (net.Conn, error) {
 		}
 		conn = paced
 	}
-	sock := &socket{conn, s}
+	sock := &socket{conn, s, c}
 	s.sockets[sock] = struct{}{}
 	return sock, nil
 }
 
-// Close leaves the socket to Session.Close once that has begun, since an ordinary
-// close here would let queued bytes go out after it.
+// Close leaves the socket to Session.Close or Replan once that has taken it, since an
+// ordinary close here would let queued bytes go out after it.
 func (s *socket) Close() error {
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	if s.session.ctx.Err() != nil {
+	if _, ours := s.session.sockets[s]; !ours {
 		return nil
 	}
 	delete(s.session.sockets, s)
 	return s.Conn.Close()
+}
+
+func (s *socket) abort() {
+	if tcp, ok := s.Conn.(interface{ SetLinger(int) error }); ok {
+		_ = tcp.SetLinger(0) // or the kernel goes on sending what it has queued
+	}
+	_ = s.Conn.Close()
 }
 
 func (s *socket) CloseWrite() error { return closeWrite(s.Conn) }

@@ -27,6 +27,7 @@ var (
 
 // An exchange is one admitted request or tunnel, holding its share of the budget.
 type exchange struct {
+	hold
 	session *Session
 	service string
 	request string          // for a Denial
@@ -34,21 +35,29 @@ type exchange struct {
 	end     func(cause error)
 }
 
-// begin acts on a verdict. The exchange ends with the session, with ctx, or by end.
-func (s *Session) begin(ctx context.Context, v verdict, request string, head, body int64) (*exchange, error) {
+// begin acts on a verdict of plan. The exchange ends with the session, with ctx, or by end.
+func (s *Session) begin(ctx context.Context, plan *course, v verdict, request string, head, body int64) (*exchange, error) {
 	if !v.admitted {
 		return nil, s.deny(Denial{Reason: cmp.Or(v.reason, NotListed), Request: request, Allow: v.allow})
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	x := &exchange{session: s, service: v.rule.Service.String(), request: request}
+	x := &exchange{hold: hold{claim: claim{plan, v.call}}, session: s, service: v.rule.Service.String(), request: request}
 	if err := s.reserve(x.service, head, body); err != nil {
 		return nil, x.report(err)
 	}
 	var cancel context.CancelCauseFunc
-	x.ctx, cancel = context.WithCancelCause(s.ctx)
-	release := sync.OnceFunc(s.release)
+	x.ctx, cancel = context.WithCancelCause(context.WithValue(s.ctx, claimKey{}, x.claim))
+	release := sync.OnceFunc(func() { s.release(x) })
+	x.cut = func(reason error) {
+		release()
+		cancel(x.report(reason))
+	}
+	if err := s.keep(&x.hold); err != nil {
+		x.cut(err)
+		return nil, context.Cause(x.ctx)
+	}
 	stop := context.AfterFunc(ctx, func() {
 		release()
 		cancel(ctx.Err())

@@ -3,6 +3,7 @@ package egress
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net"
@@ -27,7 +28,7 @@ func poolFor(req *http.Request, v verdict) pool {
 	return pool{routed: v.to.routed, h2c: needsHTTP2 && v.to.at.Scheme() == policy.HTTP}
 }
 
-func (s *Session) newTransport(p pool) *http.Transport {
+func (s *Session) newTransport(p pool, roots *x509.CertPool) *http.Transport {
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(!p.h2c)
 	protocols.SetHTTP2(true)
@@ -42,7 +43,7 @@ func (s *Session) newTransport(p pool) *http.Transport {
 			}
 			return s.dial(ctx, host, uint16(n), p.routed)
 		},
-		TLSClientConfig:        &tls.Config{RootCAs: s.plan.roots, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    dialTimeout,
 		Protocols:              protocols,
 		ExpectContinueTimeout:  time.Second,
@@ -66,9 +67,10 @@ func (s *Session) send(req *http.Request) (*http.Response, error) {
 		_ = closeBody()
 		return nil, s.deny(Denial{Reason: Malformed, Request: "a request with no URL"})
 	}
-	v := s.plan.decide(req)
+	plan := s.plan.Load()
+	v := plan.decide(req)
 	request := describe(methodOf(req), req.URL.Scheme, req.URL.Host, pathOf(req.URL))
-	x, err := s.begin(req.Context(), v, request, headSize(req), req.ContentLength)
+	x, err := s.begin(req.Context(), plan, v, request, headSize(req), req.ContentLength)
 	if err != nil {
 		_ = closeBody()
 		return nil, err
@@ -76,7 +78,7 @@ func (s *Session) send(req *http.Request) (*http.Response, error) {
 
 	out := x.outgoing(req, v)
 	x.attachBody(out, req, v, closeBody)
-	resp, err := s.transports[poolFor(req, v)].RoundTrip(out)
+	resp, err := plan.transports[poolFor(req, v)].RoundTrip(out)
 	if err != nil {
 		return nil, x.fail(err)
 	}

@@ -45,6 +45,10 @@ type Config struct {
 	OAuth   []string // HOST=TOKEN_URL
 	Retries int      // of each request, after a 429 or 503
 
+	// Lasting is a random value that is kept with a lasting sandbox. With it, every
+	// secret has a placeholder from the outset, which is the same at each start.
+	Lasting string
+
 	Notice    func(format string, args ...any) // hears of trouble with tokens; nil drops it
 	LookupEnv func(string) (string, bool)      // where secrets come from; nil means os.LookupEnv
 	Resolver  Resolver                         // nil means the system's
@@ -60,6 +64,7 @@ type Network struct {
 	proxy  *proxy
 	roots  func() (*x509.CertPool, error)
 
+	lasting string
 	retries int
 	notice  func(format string, args ...any)
 	ctx     context.Context // done at Close
@@ -72,7 +77,7 @@ type Network struct {
 
 // New checks cfg. Its errors are of class fault.ErrInvalid.
 func New(cfg Config) (*Network, error) {
-	n := &Network{dialer: cfg.Dialer, callerNames: cfg.Resolver, serviceNames: cfg.Resolver, retries: cfg.Retries, notice: cfg.Notice}
+	n := &Network{dialer: cfg.Dialer, callerNames: cfg.Resolver, serviceNames: cfg.Resolver, lasting: cfg.Lasting, retries: cfg.Retries, notice: cfg.Notice}
 	if cfg.Retries < 0 || cfg.Retries > maxRetries {
 		return nil, fault.Invalid("--retry must be from 0 to %d", maxRetries)
 	}

@@ -114,7 +114,7 @@ func (l *login) touches(s policy.Service) bool {
 
 // authorize puts the current token for a request's host in place of any Authorization. It never fetches one.
 func (x *exchange) authorize(h *head, v verdict) {
-	for _, l := range x.session.plan.logins {
+	for _, l := range x.plan.logins {
 		switch {
 		case !l.host.CoversHost(v.origin):
 		case v.private():

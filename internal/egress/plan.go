@@ -38,6 +38,11 @@ type Plan struct {
 // and so is a login that its server refuses.
 func (n *Network) Prepare(ctx context.Context, rules []Rule) (*Plan, error) {
 	p := &Plan{network: n, rules: slices.Clone(rules)}
+	for _, g := range n.grants {
+		if n.lasting != "" || slices.ContainsFunc(rules, func(r Rule) bool { return g.touches(r.Service) }) {
+			p.grants = append(p.grants, g)
+		}
+	}
 	if len(rules) == 0 {
 		return p, nil
 	}
@@ -64,11 +69,6 @@ func (n *Network) Prepare(ctx context.Context, rules []Rule) (*Plan, error) {
 			needTLS = needTLS || n.proxy.at.Scheme() == policy.HTTPS
 		} else if !s.Wildcard() {
 			services = append(services, s.Host())
-		}
-	}
-	for _, g := range n.grants {
-		if slices.ContainsFunc(rules, func(r Rule) bool { return g.touches(r.Service) }) {
-			p.grants = append(p.grants, g)
 		}
 	}
 	for _, l := range n.logins {

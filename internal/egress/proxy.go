@@ -42,16 +42,16 @@ func parseProxy(raw string) (*proxy, error) {
 	return p, nil
 }
 
-func (s *Session) dialProxy(ctx context.Context, target string) (net.Conn, error) {
-	p := s.plan.network.proxy
-	raw, err := s.connect(ctx, s.plan.callers[p.at.Host()], p.at.Port())
+func (s *Session) dialProxy(ctx context.Context, plan *Plan, target string) (net.Conn, error) {
+	p := plan.network.proxy
+	raw, err := s.connect(ctx, plan.callers[p.at.Host()], p.at.Port())
 	if err != nil {
 		return nil, fmt.Errorf("proxy: %w", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 	conn := raw
 	if p.at.Scheme() == policy.HTTPS {
-		conn = tls.Client(raw, &tls.Config{ServerName: p.at.Host(), RootCAs: s.plan.roots, MinVersion: tls.VersionTLS12})
+		conn = tls.Client(raw, &tls.Config{ServerName: p.at.Host(), RootCAs: plan.roots, MinVersion: tls.VersionTLS12})
 	}
 	if err := p.handshake(conn, target); err != nil {
 		_ = raw.Close()

@@ -3,6 +3,7 @@ package egress
 import (
 	"cmp"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strings"
@@ -21,9 +22,17 @@ type verdict struct {
 	reason   Reason // why not
 	allow    string // for the Denial
 
-	rule   Rule
-	origin policy.Service
-	to     destination
+	call
+	rule Rule
+	to   destination
+}
+
+// A call is all that a plan judges of a well-formed request or tunnel.
+type call struct {
+	origin    policy.Service
+	path      string
+	methods   []string
+	strayBody bool // on a GET or HEAD
 }
 
 // decide judges a request. It does no I/O, so a denied name is never looked up.
@@ -42,18 +51,26 @@ func (p *Plan) decide(req *http.Request) verdict {
 	if slices.ContainsFunc(methods, neverAllowed) {
 		return verdict{reason: Method}
 	}
-	v := p.match(origin, strings.TrimPrefix(pathOf(req.URL), wholeServer))
+	v := p.admit(call{origin, strings.TrimPrefix(pathOf(req.URL), wholeServer), methods, bodiless(req) && req.ContentLength > 0})
+	// A body of unknown length is watched only under a rule that forbids it now.
+	v.strayBody = bodiless(req) && hasBody(req) && !v.forbidsBody(req)
+	return v
+}
+
+func (p *Plan) admit(c call) verdict {
+	v := p.match(c.origin, c.path)
 	if !v.admitted {
 		return v
 	}
-	for _, m := range methods {
+	for _, m := range c.methods {
 		if len(v.rule.Methods) > 0 && !slices.Contains(v.rule.Methods, m) {
 			return verdict{reason: Method, allow: v.rule.Service.String()}
 		}
 	}
-	if v.forbidsBody(req) && req.ContentLength > 0 {
+	if len(v.rule.Methods) > 0 && c.strayBody {
 		return verdict{reason: Body}
 	}
+	v.call = c
 	return v
 }
 
@@ -87,7 +104,7 @@ func (p *Plan) match(origin policy.Service, path string) verdict {
 		case !to.routed && (local(origin.Host()) || p.services[origin.Host()].denied()):
 			return verdict{reason: NotGlobal}
 		}
-		return verdict{admitted: true, rule: rule, origin: origin, to: to}
+		return verdict{admitted: true, rule: rule, to: to}
 	}
 	return miss
 }
@@ -165,7 +182,7 @@ func headSize(req *http.Request) int64 {
 func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
 	h := head{path: v.to.path, query: req.URL.RawQuery, header: x.requestHeader(req)}
 	if v.private() {
-		x.session.swapSecrets(&h, v.origin)
+		x.plan.swapSecrets(&h, v.origin)
 	}
 	x.authorize(&h, v)
 	x.noteUnswapped(h)
@@ -181,7 +198,7 @@ func (x *exchange) outgoing(req *http.Request, v verdict) *http.Request {
 		Close: bodiless(req) && req.ContentLength > 0 || h.header.Get("Expect") != "",
 	}
 	out.URL.RawQuery, out.URL.ForceQuery = h.query, req.URL.ForceQuery
-	return out.WithContext(x.ctx)
+	return out.WithContext(httptrace.WithClientTrace(x.ctx, &httptrace.ClientTrace{GotConn: x.gotConn}))
 }
 
 // A head holds the parts of a request in which secrets are swapped.

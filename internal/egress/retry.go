@@ -33,7 +33,7 @@ func (s *Session) Begin(limit time.Duration) { s.began, s.limit = time.Now(), li
 // A proxy that ends the task's TLS passes the server's request with URL.Scheme
 // and URL.Host set to where the task connected. Host and TLS.ServerName must agree.
 func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
-	retries := s.plan.network.retries
+	retries := s.plan.Load().network.retries
 	if retries == 0 {
 		return s.send(req)
 	}
@@ -63,13 +63,27 @@ func (s *Session) RoundTrip(req *http.Request) (*http.Response, error) {
 			return resp, nil
 		}
 		_ = resp.Body.Close()
-		if !sleep(ctx, time.Until(due)) {
-			return nil, context.Cause(ctx)
+		if err := s.awaitRetry(ctx, req, due); err != nil {
+			return nil, err
 		}
 		if s.pacer != nil {
 			s.pacer.Await(ctx)
 		}
 	}
+}
+
+// awaitRetry returns when req is due, or as soon as the session's plan refuses it:
+// the next attempt is then denied like any other.
+func (s *Session) awaitRetry(ctx context.Context, req *http.Request, due time.Time) error {
+	waiting, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	plan := s.plan.Load()
+	v := plan.decide(req)
+	if h := (&hold{claim: claim{plan, v.call}, cut: cancel}); v.admitted && s.keep(h) == nil {
+		defer s.drop(h)
+		sleep(waiting, time.Until(due))
+	}
+	return context.Cause(ctx)
 }
 
 // hasRoomToRetry reports whether the step has a request left, and time for it after wait.

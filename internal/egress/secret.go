@@ -2,7 +2,10 @@ package egress
 
 import (
 	"bytes"
+	"crypto/hmac"
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"encoding/base64"
 	"net/url"
 	"regexp"
@@ -82,21 +85,23 @@ func (n *Network) checkSecrets(r Rule, routed bool) error {
 // maxPlaceholder is no less than the length of a placeholder.
 const maxPlaceholder = 64
 
-// newPlaceholders makes one for each name. They owe nothing to the values, and
-// need no escaping in a header, URL or shell.
-func newPlaceholders(grants []grant) map[string]string {
-	placeholders := map[string]string{}
-	for _, g := range grants {
-		placeholders[g.name] = "cordon_secret_" + rand.Text()
+// placeholder makes one for a name. It owes nothing to the value, and needs no
+// escaping in a header, URL or shell.
+func (n *Network) placeholder(name string) string {
+	const prefix = "cordon_secret_"
+	if n.lasting == "" {
+		return prefix + rand.Text()
 	}
-	return placeholders
+	mac := hmac.New(sha256.New, []byte(n.lasting))
+	mac.Write([]byte(name))
+	return prefix + base32.StdEncoding.EncodeToString(mac.Sum(nil))[:26] // as long as a random one
 }
 
 // Env returns NAME=placeholder, sorted, for each secret granted to a host that
-// the step may call.
+// the step may call, or with Config.Lasting, for every secret.
 func (s *Session) Env() []string {
 	var env []string
-	for name, placeholder := range s.placeholders {
+	for name, placeholder := range s.plan.Load().placeholders {
 		env = append(env, name+"="+placeholder)
 	}
 	slices.Sort(env)
@@ -104,11 +109,11 @@ func (s *Session) Env() []string {
 }
 
 // swapSecrets puts the secrets granted to origin in place of their placeholders.
-func (s *Session) swapSecrets(h *head, origin policy.Service) {
+func (c *course) swapSecrets(h *head, origin policy.Service) {
 	var plain, inQuery, inPath []string
-	for _, g := range s.plan.grants {
+	for _, g := range c.grants {
 		if g.host.CoversHost(origin) {
-			p := s.placeholders[g.name]
+			p := c.placeholders[g.name]
 			plain = append(plain, p, g.value)
 			inQuery = append(inQuery, p, strings.ReplaceAll(url.QueryEscape(g.value), "+", "%20"))
 			if segment := url.PathEscape(g.value); policy.Confined(segment) {
@@ -164,7 +169,7 @@ func (x *exchange) noteUnswapped(h head) {
 // notePlaceholders tells the caller of each placeholder in what is sent. The
 // service will answer only that the key is wrong.
 func (x *exchange) notePlaceholders(sent []byte, part, remedy string) {
-	for name, placeholder := range x.session.placeholders {
+	for name, placeholder := range x.plan.placeholders {
 		if bytes.Contains(sent, []byte(placeholder)) {
 			x.note("the placeholder of the secret " + name + " left in a request's " + part + ", not its value; " + remedy)
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -46,17 +46,17 @@ type Traffic struct{ Requests, Sent, Received int64 }
 // A Session carries one step's traffic. It shares no connection, TLS session,
 // placeholder or budget with any other, and is safe for concurrent use.
 type Session struct {
-	plan         *Plan
-	limits       Limits
-	pacer        Pacer // nil without a timetable
-	placeholders map[string]string
-	transports   map[pool]*http.Transport
-	replays      *semaphore.Weighted
-	began        time.Time
-	limit        time.Duration
+	plan    atomic.Pointer[course] // changed under mu
+	limits  Limits
+	pacer   Pacer // nil without a timetable
+	replays *semaphore.Weighted
+	began   time.Time
+	limit   time.Duration
 
 	ctx    context.Context // done once the session is closed
 	cancel context.CancelCauseFunc
+
+	replanMu sync.Mutex
 
 	reportMu sync.Mutex
 	denied   func(Denial)
@@ -68,6 +68,7 @@ type Session struct {
 	open     int // exchanges
 	dialling int
 	sockets  map[*socket]struct{}
+	holds    map[*hold]struct{}
 	last     Last
 	failures []string
 	changes  []string // ways in which a request was not sent as the task meant it
@@ -79,16 +80,11 @@ type Session struct {
 // Close returns. It must be quick, and must not use the session.
 func (p *Plan) Open(limits Limits, denied func(Denial)) *Session {
 	s := &Session{
-		plan: p, limits: limits, denied: denied, placeholders: newPlaceholders(p.grants),
+		limits: limits, denied: denied, holds: map[*hold]struct{}{},
 		services: map[string]Traffic{}, sockets: map[*socket]struct{}{}, replays: semaphore.NewWeighted(maxReplays),
 	}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
-	if len(p.rules) > 0 {
-		s.transports = map[pool]*http.Transport{}
-		for _, kind := range []pool{{}, {routed: true}, {h2c: true}, {routed: true, h2c: true}} {
-			s.transports[kind] = s.newTransport(kind)
-		}
-	}
+	s.plan.Store(s.follow(p, &course{}))
 	return s
 }
 
@@ -103,10 +99,7 @@ func (s *Session) Close() Usage {
 	s.mu.Unlock()
 
 	for sock := range sockets {
-		if tcp, ok := sock.Conn.(interface{ SetLinger(int) error }); ok {
-			_ = tcp.SetLinger(0) // or the kernel goes on sending what it has queued
-		}
-		_ = sock.Conn.Close()
+		sock.abort()
 	}
 
 	s.reportMu.Lock()
@@ -150,10 +143,11 @@ func (s *Session) reserve(service string, head, body int64) error {
 	return nil
 }
 
-func (s *Session) release() {
+func (s *Session) release(x *exchange) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.open--
+	delete(s.holds, &x.hold)
 }
 
 // spend takes the bytes of t from the budget: all of them, or none.

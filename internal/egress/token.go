@@ -192,7 +192,7 @@ func (n *Network) askForToken(ctx context.Context, l *login) (token *oauth2.Toke
 	}
 	s := p.Open(Limits{Connections: 1}, nil)
 	defer s.Close()
-	client := &http.Client{Transport: s.newTransport(pool{routed: direct}),
+	client := &http.Client{Transport: s.newTransport(pool{routed: direct}, p.roots),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	config := &l.tokens.config
 	config.TokenURL = strings.TrimSuffix(to.at.Scheme()+"://"+to.at.Authority()+to.path+"?"+l.url.RawQuery, "?")

@@ -15,7 +15,12 @@ import (
 // a guest's connection to them is for DialTCP and not for RoundTrip.
 func (s *Session) Tunnels(host string, port uint16) bool {
 	origin, err := policy.ParseOrigin(policy.TCP, hostPort(host, port))
-	return err == nil && slices.ContainsFunc(s.plan.rules, func(r Rule) bool { return r.Service.Serves(origin) })
+	return err == nil && s.Lists(origin)
+}
+
+// Lists reports whether the step has a service at origin. It admits nothing.
+func (s *Session) Lists(origin policy.Service) bool {
+	return slices.ContainsFunc(s.plan.Load().rules, func(r Rule) bool { return r.Service.Serves(origin) })
 }
 
 // DialTCP opens a tunnel to a tcp service. It counts as one request, and ctx
@@ -23,11 +28,11 @@ func (s *Session) Tunnels(host string, port uint16) bool {
 // not tell its addresses.
 func (s *Session) DialTCP(ctx context.Context, host string, port uint16) (net.Conn, error) {
 	authority := hostPort(host, port)
-	v := verdict{reason: Malformed}
+	plan, v := s.plan.Load(), verdict{reason: Malformed}
 	if origin, err := policy.ParseOrigin(policy.TCP, authority); err == nil {
-		v = s.plan.match(origin, "")
+		v = plan.admit(call{origin: origin})
 	}
-	x, err := s.begin(context.WithoutCancel(ctx), v, describe("connection to", policy.TCP, authority, ""), int64(len(authority)), 0)
+	x, err := s.begin(context.WithoutCancel(ctx), plan, v, describe("connection to", policy.TCP, authority, ""), int64(len(authority)), 0)
 	if err != nil {
 		return nil, err
 	}

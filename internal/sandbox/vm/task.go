@@ -110,12 +110,8 @@ func (r reserved) job(ctx context.Context, use sandbox.Job) (Job, error) {
 		Command: task.Command, Env: slices.Concat(root.Config.Env, use.Egress.Env()), User: root.Config.User, Dir: root.Config.Dir,
 		Stdout: use.Log, Stderr: use.Log, Notice: r.space.Events.Notice, Sinkhole: task.Tier == policy.Hostile,
 	}
-	var services []policy.Service
-	for _, service := range r.Services {
-		services = append(services, service.Parsed)
-	}
-	if services != nil {
-		if job.Egress, err = proxy.New(use.Egress, services); err != nil {
+	if len(r.Services) > 0 {
+		if job.Egress, err = proxy.New(use.Egress); err != nil {
 			return Job{}, err
 		}
 	}

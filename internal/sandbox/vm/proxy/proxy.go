@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"slices"
 	"strconv"
 	"time"
 
@@ -22,19 +21,17 @@ const silence = 5 * time.Second
 
 // A Proxy serves the guests of one step, with a CA of its own.
 type Proxy struct {
-	session  *egress.Session
-	services []policy.Service
-	ca       *authority
+	session *egress.Session
+	ca      *authority
 }
 
-// New makes a proxy for a session that was opened for these services. A service
-// that no guest could reach is an error of class fault.ErrInvalid.
-func New(session *egress.Session, services []policy.Service) (*Proxy, error) {
+// New makes a proxy for a session, and follows whichever plan that has.
+func New(session *egress.Session) (*Proxy, error) {
 	ca, err := newAuthority()
 	if err != nil {
 		return nil, err
 	}
-	return &Proxy{session: session, services: slices.Clone(services), ca: ca}, nil
+	return &Proxy{session: session, ca: ca}, nil
 }
 
 // Guest returns the configuration of the guest's end: the CA's certificate, as PEM.
@@ -95,7 +92,7 @@ func (p *Proxy) conclude(c *client, trouble string) {
 
 func (p *Proxy) lists(scheme, authority string) bool {
 	origin, err := policy.ParseOrigin(scheme, authority)
-	return err == nil && slices.ContainsFunc(p.services, func(s policy.Service) bool { return s.Serves(origin) })
+	return err == nil && p.session.Lists(origin)
 }
 
 func (p *Proxy) tunnel(ctx context.Context, c *link.Conn, name string, port uint16) {

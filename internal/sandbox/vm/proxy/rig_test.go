@@ -32,6 +32,7 @@ type rig struct {
 	testing.TB
 	proxy   *proxy.Proxy
 	session *egress.Session
+	network *egress.Network
 	guest   *link.Link
 
 	mu               sync.Mutex
@@ -56,17 +57,17 @@ func newRig(tb testing.TB, specs ...string) *rig {
 	server.Close()
 	r.check(os.WriteFile(config.CAFiles[0], pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
 	var rules []egress.Rule
-	var services []policy.Service
 	for _, spec := range specs {
 		url, _, routed := strings.Cut(spec, "=")
 		service, err := policy.ParseService(url)
 		r.check(err)
-		if rules, services = append(rules, egress.Rule{Service: service}), append(services, service); routed {
+		if rules = append(rules, egress.Rule{Service: service}); routed {
 			config.Routes = append(config.Routes, spec)
 		}
 	}
 	network, err := egress.New(config)
 	r.check(err)
+	r.network = network
 	plan, err := network.Prepare(tb.Context(), rules)
 	r.check(err)
 	r.session = plan.Open(egress.Limits{Requests: 1 << 20, Connections: 1024, RequestBytes: 1 << 40, ResponseBytes: 1 << 40}, func(d egress.Denial) {
@@ -75,7 +76,7 @@ func newRig(tb testing.TB, specs ...string) *rig {
 		r.denials = append(r.denials, d.String())
 	})
 	tb.Cleanup(func() { r.session.Close() })
-	r.proxy, err = proxy.New(r.session, services)
+	r.proxy, err = proxy.New(r.session)
 	r.check(err)
 	return r
 }

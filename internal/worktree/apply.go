@@ -35,15 +35,24 @@ func (s *Store) Apply(ctx context.Context, runID string, notice func(string, ...
 	if err != nil {
 		return Summary{}, err
 	}
+	return s.applyAndClose(ctx, c)
+}
+
+// applyAndClose needs the store to be locked and settled, and leaves it so.
+func (s *Store) applyAndClose(ctx context.Context, c *Changes) (_ Summary, err error) {
 	if len(c.Changes) > 0 {
 		err = s.apply(ctx, c)
 	}
 	c.Close()
 	if errors.Is(err, errChanged) {
-		err = fmt.Errorf("%w; undo that, or merge with: cordon changes %s | git apply --reject", err, c.Run)
+		since := "the run began"
+		if c.sandbox != "" {
+			since = "it was copied to the sandbox, or last applied"
+		}
+		err = fmt.Errorf("%w since %s; undo that, or merge with: cordon changes %s | git apply --reject", err, since, c.Run)
 	}
 	if err != nil {
-		err = fmt.Errorf("cannot apply run %s to %s: %w", c.Run, c.Dir, err)
+		err = fmt.Errorf("cannot apply %s to %s: %w", c.owner(), c.Dir, err)
 	}
 	return c.Summary(), errors.Join(err, s.settle(orSilence(nil)))
 }
@@ -82,7 +91,7 @@ func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journa
 	if err != nil {
 		return nil, err
 	}
-	j := &journal{Version: version, Run: c.Run, Dir: c.Dir, Slots: store.TempPrefix + strings.ToLower(rand.Text()[:12]), Moves: moves}
+	j := &journal{Version: version, Run: c.Run, Sandbox: c.sandbox, Dir: c.Dir, Slots: store.TempPrefix + strings.ToLower(rand.Text()[:12]), Moves: moves}
 	if err := s.begin(j); err != nil {
 		return nil, err
 	}
@@ -167,7 +176,7 @@ func plan(root *os.Root, names *files.Speller, changes []change) ([]move, error)
 	return slices.Concat(out, emptied, spellings.moves, in), nil
 }
 
-var errChanged = errors.New("changed here since the run began")
+var errChanged = errors.New("changed here")
 
 func errStale(names ...string) error { return fault.Refused("%s %w", files.Some(names), errChanged) }
 
@@ -209,7 +218,7 @@ func checkEmpty(root *os.Root, dir string, leaving map[string]bool) error {
 		case entry.IsDir() && !underGit(name):
 			err = checkEmpty(root, name, leaving)
 		default:
-			err = fault.Refused("a file would replace the folder that holds %s, which the run did not see; move that away", name)
+			err = fault.Refused("a file would replace the folder that holds %s, which the guest did not see; move that away", name)
 		}
 	}
 	return err

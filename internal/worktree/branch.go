@@ -34,9 +34,8 @@ type Branch struct {
 // repository as a new branch, under the user's name. It writes one pack and one
 // ref. It then forgets the run, unless that has changes that were not committed.
 func (s *Store) Branch(ctx context.Context, runID, name string, notice func(string, ...any)) (Branch, error) {
-	ref := "refs/heads/" + name
-	if plumbing.ReferenceName(ref).Validate() != nil || !writable(ref) || strings.EqualFold(name, "HEAD") || strings.HasPrefix(name, "-") {
-		return Branch{}, fault.Invalid("%q cannot be the name of a branch", name)
+	if err := checkBranchName(name); err != nil {
+		return Branch{}, err
 	}
 	lock, err := s.lock()
 	if err != nil {
@@ -51,20 +50,32 @@ func (s *Store) Branch(ctx context.Context, runID, name string, notice func(stri
 	if err != nil {
 		return Branch{}, err
 	}
-	written, err := s.branch(ctx, c, ref)
+	b, err := c.branchAndClose(ctx, name, notice)
+	if err == nil && b.Uncommitted == nil {
+		err = os.Remove(c.file)
+	}
+	return b, err
+}
+
+func checkBranchName(name string) error {
+	ref := "refs/heads/" + name
+	if plumbing.ReferenceName(ref).Validate() != nil || !writable(ref) || strings.EqualFold(name, "HEAD") || strings.HasPrefix(name, "-") {
+		return fault.Invalid("%q cannot be the name of a branch", name)
+	}
+	return nil
+}
+
+func (c *Changes) branchAndClose(ctx context.Context, name string, notice func(string, ...any)) (Branch, error) {
+	written, err := c.branch(ctx, "refs/heads/"+name)
 	c.Close()
 	if err != nil {
-		return Branch{}, fmt.Errorf("cannot make a branch of run %s in %s: %w", c.Run, c.Dir, err)
+		return Branch{}, fmt.Errorf("cannot make a branch of %s in %s: %w", c.owner(), c.Dir, err)
 	}
 	if c.commits.Authors != nil {
 		notice("your name has replaced these authors too: %s", files.Some(plain(c.commits.Authors)))
 	}
-	b := Branch{Run: c.Run, Dir: string(c.Dir), Commits: c.commits.Count, Uncommitted: plain(c.commits.Uncommitted),
-		Active: slices.DeleteFunc(written, func(name string) bool { return !active(name) })}
-	if b.Uncommitted == nil {
-		err = os.Remove(s.archive(c.Run))
-	}
-	return b, err
+	return Branch{Run: c.Run, Dir: string(c.Dir), Commits: c.commits.Count, Uncommitted: plain(c.commits.Uncommitted),
+		Active: slices.DeleteFunc(written, func(name string) bool { return !active(name) })}, nil
 }
 
 func plain(paths []rawPath) (names []string) {
@@ -75,7 +86,7 @@ func plain(paths []rawPath) (names []string) {
 }
 
 // branch checks the kept commits again, against the repository as it is now.
-func (s *Store) branch(ctx context.Context, c *Changes, ref string) (written []string, err error) {
+func (c *Changes) branch(ctx context.Context, ref string) (written []string, err error) {
 	if c.commits.Count == 0 {
 		return nil, fault.Refused("%s", cmp.Or(c.commits.Refusal, "it has no commits that are kept"))
 	}
@@ -95,7 +106,7 @@ func (s *Store) branch(ctx context.Context, c *Changes, ref string) (written []s
 	if err := r.checkFree(git, ref); err != nil {
 		return nil, err
 	}
-	archive, err := os.Open(s.archive(c.Run))
+	archive, err := os.Open(c.file)
 	if err != nil {
 		return nil, err
 	}

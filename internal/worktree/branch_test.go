@@ -249,7 +249,7 @@ func TestGoldenCommits(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	kept.Dir = now.Dir
-	_, err = (&Store{dir: "testdata"}).branch(t.Context(), kept, "refs/heads/b")
+	_, err = kept.branch(t.Context(), "refs/heads/b")
 	check(t, err)
 	w.wantOutput(w.dir, wholeRepo+"; git show b:a", "2")
 }

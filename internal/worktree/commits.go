@@ -49,7 +49,7 @@ func (c *Stage) takeCommits(ctx context.Context, git string, changes []change) c
 	}
 	taken, err := c.packCommits(ctx, git, changes)
 	if err != nil {
-		return commits{Version: version, Refusal: rawPath(err.Error())}
+		return commits{Version: version, Refusal: rawPath(err.Error()), dir: taken.dir}
 	}
 	return taken
 }
@@ -182,5 +182,5 @@ func (c *Changes) member(f io.ReaderAt, name string) (*io.SectionReader, error) 
 			return io.NewSectionReader(f, at, int64(file.CompressedSize64)), err
 		}
 	}
-	return nil, fmt.Errorf("the kept changes of run %s are damaged", c.Run)
+	return nil, fmt.Errorf("the kept changes of %s are damaged", c.owner())
 }

@@ -29,10 +29,12 @@ type Stage struct {
 
 	source  string
 	include []string          // patterns for ignored paths that count all the same
+	typed   []string          // the same, as paths from the working folder of Copy
 	files   map[string]state  // files and links, without digests
 	folders map[string]*scope // "." too
 	left    map[string]bool   // the topmost paths that the source has and the copy lacks
 	history *repository       // the one at the top, if the guest gets its history
+	lasting bool              // what does not come back stays in a sandbox
 }
 
 // Copy stages in the folder into what a guest may see of dir: all that is not
@@ -58,6 +60,13 @@ func Copy(ctx context.Context, dir string, filter files.Filter, into string) (*S
 		Stage:  &Stage{Dir: into, source: source, include: filter.Include, files: map[string]state{}, folders: map[string]*scope{}, left: map[string]bool{}},
 		filter: filter, folderTimes: map[string]time.Time{},
 		notice: orSilence(filter.Notice),
+	}
+	for _, pattern := range c.include {
+		typed, err := filepath.Abs(pattern)
+		if err != nil {
+			return nil, err
+		}
+		c.typed = append(c.typed, typed)
 	}
 	if err := c.run(ctx); errors.Is(err, fs.ErrPermission) {
 		return nil, fault.Invalid("cannot copy %s: %w; make it readable, or leave it out with --exclude", dir, err)
@@ -214,11 +223,13 @@ func (c *copier) wanted(e files.Entry, parent *scope) bool {
 
 // included reports whether --include names e, a folder above it, or a path in it.
 func (c *Stage) included(e files.Entry) bool {
-	return files.Covers(c.include, c.source, e.Name) || e.Mode.IsDir() && slices.ContainsFunc(c.include, func(pattern string) bool {
-		typed, _ := filepath.Abs(pattern)
+	inside := func(pattern string) bool {
 		return strings.HasPrefix(path.Clean(filepath.ToSlash(pattern)), e.Name+"/") ||
-			strings.HasPrefix(typed, filepath.Join(c.source, e.Name)+string(filepath.Separator))
-	})
+			strings.HasPrefix(pattern, filepath.Join(c.source, e.Name)+string(filepath.Separator))
+	}
+	// Without a folder, Covers does not depend on where this process works.
+	return files.Covers(c.include, "", e.Name) || files.Covers(c.typed, c.source, e.Name) ||
+		e.Mode.IsDir() && (slices.ContainsFunc(c.include, inside) || slices.ContainsFunc(c.typed, inside))
 }
 
 func skip(e files.Entry) error {

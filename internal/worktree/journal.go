@@ -24,6 +24,7 @@ type journal struct {
 	Dir     rawPath `json:"dir"`
 	Slots   string  `json:"slots"` // a folder in Dir, to be on the same filesystem
 	Moves   []move  `json:"moves"`
+	Sandbox rawPath `json:"sandbox,omitempty"` // the folder of a Lasting, whose name is then Run
 }
 
 type move struct {
@@ -72,24 +73,29 @@ func (s *Store) settle(notice func(string, ...any)) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.journal(p), err)
 		}
+		whose := owner(j.Run, j.Sandbox)
 		if _, err := os.Lstat(filepath.Join(string(j.Dir), j.Slots)); p == moving && absent(err) {
 			return errors.Join(os.Remove(s.journal(p)),
-				fmt.Errorf("cannot roll back the interrupted apply of run %s: %s is gone from %s; compare the folder with cordon changes %[1]s", j.Run, j.Slots, j.Dir))
+				fmt.Errorf("cannot roll back the interrupted apply of %s: %s is gone from %s; compare the folder with cordon changes %s", whose, j.Slots, j.Dir, j.Run))
 		}
 		if err := s.end(&j, p); err != nil {
-			return fmt.Errorf("the apply of run %s to %s is unfinished, with any files that it replaced in %s: %w; mend that and run cordon apply again", j.Run, j.Dir, j.Slots, err)
+			return fmt.Errorf("the apply of %s to %s is unfinished, with any files that it replaced in %s: %w; mend that and run cordon apply again", whose, j.Dir, j.Slots, err)
 		}
 		if p == done {
-			notice("finished the interrupted apply of run %s to %s", j.Run, j.Dir)
+			notice("finished the interrupted apply of %s to %s", whose, j.Dir)
 		} else {
-			notice("rolled back the interrupted apply of run %s to %s", j.Run, j.Dir)
+			notice("rolled back the interrupted apply of %s to %s", whose, j.Dir)
 		}
 	}
 	return nil
 }
 
 func (s *Store) end(j *journal, p phase) error {
-	if p == done {
+	if p == done && j.Sandbox != "" {
+		if err := advanceBaseline(string(j.Sandbox)); err != nil {
+			return err
+		}
+	} else if p == done {
 		if err := os.Remove(s.archive(j.Run)); err != nil && !absent(err) {
 			return err
 		}

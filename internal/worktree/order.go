@@ -26,11 +26,10 @@ func writeOrder(archive *zip.Writer, m *manifest, after *os.Root) error {
 	o, times := order{Version: version}, map[rawPath]time.Time{}
 	for _, ch := range m.Changes {
 		if ch.New.Mode == modeFile || ch.New.Mode == modeProgram {
-			info, err := after.Lstat(string(ch.Path))
-			if err != nil {
-				return err
+			o.Paths = append(o.Paths, ch.Path)
+			if info, err := after.Lstat(string(ch.Path)); err == nil { // a sandbox does not report a file that it put back
+				times[ch.Path] = info.ModTime()
 			}
-			o.Paths, times[ch.Path] = append(o.Paths, ch.Path), info.ModTime()
 		}
 	}
 	slices.SortStableFunc(o.Paths, func(a, b rawPath) int { return times[a].Compare(times[b]) })
@@ -50,7 +49,7 @@ func (c *Changes) times(now time.Time) (map[rawPath]time.Time, error) {
 		err = text.DecodeJSON(data, &o)
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the kept changes of run %s are damaged: %w", c.Run, err)
+		return nil, fmt.Errorf("the kept changes of %s are damaged: %w", c.owner(), err)
 	}
 	times := map[rawPath]time.Time{}
 	for i, name := range o.Paths {

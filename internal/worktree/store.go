@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// version is that of the manifest, the order, the commits, the record and the journal.
+// version is that of the manifest, the order, the commits, the record, the journal and the files of a Lasting.
 const version = 1
 
 // A Store keeps the changes of each run in RUN.zip: a manifest, the old and new
@@ -48,6 +49,17 @@ type manifest struct {
 	Changes []change `json:"changes"` // sorted by path
 
 	commits commits // from a file of their own
+	sandbox rawPath // the folder of a Lasting, whose name is then Run
+}
+
+func (m *manifest) owner() string { return owner(m.Run, m.sandbox) }
+
+// owner names a run or a sandbox in a message.
+func owner(name string, sandbox rawPath) string {
+	if sandbox != "" {
+		return "sandbox " + name
+	}
+	return "run " + name
 }
 
 // Summary counts the changes.
@@ -106,46 +118,73 @@ func (s *Store) lock() (io.Closer, error) {
 	return store.Lock(filepath.Join(s.dir, "all"), "the unapplied changes")
 }
 
-func (s *Store) keep(m *manifest, before, after *os.Root) error {
+func (s *Store) keep(m *manifest, from contents) error {
 	lock, err := s.lock()
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
 	if len(m.Changes) > 0 || m.commits.Count > 0 {
-		if err := store.Write(s.archive(m.Run), 0o600, func(f *os.File) error { return writeArchive(f, m, before, after) }); err != nil {
+		if err := store.Write(s.archive(m.Run), 0o600, func(f *os.File) error { return writeArchive(f, m, from) }); err != nil {
 			return err
 		}
 	}
 	return s.finish(m)
 }
 
-func writeArchive(f io.Writer, m *manifest, before, after *os.Root) error {
+// contents says where those of some changes are: in an archive that has their
+// digest, or else at their path in the copy or in the guest's report.
+type contents struct {
+	archives      []*Changes
+	before, after *os.Root
+}
+
+func (from contents) close() {
+	from.before.Close()
+	from.after.Close()
+}
+
+func (from contents) copy(w io.Writer, root *os.Root, name rawPath, s state) error {
+	for _, c := range from.archives {
+		if c.has(s) {
+			return c.copyContent(w, s)
+		}
+	}
+	if root == nil {
+		return fmt.Errorf("the kept content of %s is missing", name)
+	}
+	_, content, err := openContent(root, string(name))
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(w, content)
+	return err
+}
+
+func writeArchive(f io.Writer, m *manifest, from contents) error {
 	archive := zip.NewWriter(f)
 	have := map[digest.Digest]bool{"": true}
-	add := func(root *os.Root, name rawPath, d digest.Digest) error {
-		if have[d] {
+	add := func(root *os.Root, name rawPath, s state) error {
+		if have[s.Digest] {
 			return nil
 		}
-		have[d] = true
-		_, content, err := openContent(root, string(name))
+		have[s.Digest] = true
+		w, err := archive.CreateHeader(&zip.FileHeader{Name: s.Digest.Hex()})
 		if err != nil {
 			return err
 		}
-		defer content.Close()
-		w, err := archive.CreateHeader(&zip.FileHeader{Name: d.Hex()})
-		if err == nil {
-			_, err = io.Copy(w, content)
-		}
-		return err
+		return from.copy(w, root, name, s)
 	}
 	for _, ch := range m.Changes {
-		if err := errors.Join(add(before, ch.Path, ch.Old.Digest), add(after, ch.Path, ch.New.Digest)); err != nil {
+		if err := errors.Join(add(from.before, ch.Path, ch.Old), add(from.after, ch.Path, ch.New)); err != nil {
 			return err
 		}
 	}
-	if err := errors.Join(writeOrder(archive, m, after), m.commits.write(archive)); err != nil {
-		return err
+	if from.after != nil {
+		if err := errors.Join(writeOrder(archive, m, from.after), m.commits.write(archive)); err != nil {
+			return err
+		}
 	}
 	w, err := archive.Create(manifestName)
 	if err != nil {
@@ -158,6 +197,7 @@ func writeArchive(f io.Writer, m *manifest, before, after *os.Root) error {
 type Changes struct {
 	*manifest
 	archive *zip.ReadCloser // nil if there are none
+	file    string          // of the archive
 }
 
 // Load opens the changes of a run, named by its ID or the start of that. "" and
@@ -181,17 +221,29 @@ func (s *Store) Load(name string) (*Changes, error) {
 
 func errRunning(r *run) error { return fault.Refused("run %s has not ended yet", r.id) }
 
-func (s *Store) openChanges(runID string) (_ *Changes, err error) {
-	c := new(Changes)
-	if c.archive, err = zip.OpenReader(s.archive(runID)); err == nil {
+func (s *Store) openChanges(runID string) (*Changes, error) {
+	return openArchive(s.archive(runID), runID)
+}
+
+func openArchive(file, name string) (_ *Changes, err error) {
+	c := &Changes{file: file}
+	if c.archive, err = zip.OpenReader(file); err == nil {
 		err = c.readManifest()
 	}
 	if err != nil {
 		c.Close()
-		return nil, fmt.Errorf("cannot read the changes in %s: %w", s.archive(runID), err)
+		return nil, fmt.Errorf("cannot read the changes in %s: %w", file, err)
 	}
-	c.Run = runID
+	c.Run = name
 	return c, nil
+}
+
+func (c *Changes) has(s state) bool {
+	if c.archive == nil {
+		return false
+	}
+	_, err := fs.Stat(c.archive, s.Digest.Hex())
+	return err == nil
 }
 
 func (c *Changes) readManifest() error {
@@ -225,7 +277,7 @@ func (c *Changes) copyContent(w io.Writer, s state) error {
 	defer f.Close()
 	got, err := digest.Read(io.TeeReader(io.LimitReader(f, s.Size), w))
 	if err == nil && got != s.Digest {
-		err = fmt.Errorf("the kept changes of run %s are damaged", c.Run)
+		err = fmt.Errorf("the kept changes of %s are damaged", c.owner())
 	}
 	return err
 }

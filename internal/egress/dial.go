@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -45,10 +46,7 @@ func (s *Session) dial(ctx context.Context, host string, port uint16, routed boo
 	dialCtx, cut := context.WithCancelCause(dialCtx)
 	h := &hold{claim: c, cut: cut, ended: make(chan struct{})}
 	defer close(h.ended)
-	p := s.plan.Load().Plan
-	if c.plan != nil {
-		p = c.plan.Plan // which has the host's addresses
-	}
+	p := cmp.Or(c.plan, s.plan.Load()).Plan // a later plan may lack this host's addresses
 	if err := s.keep(h); err != nil {
 		return nil, err
 	}

@@ -22,13 +22,14 @@ import (
 type comparison struct {
 	out     *frame.Writer
 	deleted *bufio.Writer
+	ignored func(folder string) bool // whether the host would drop a new folder; may be nil
 	tip     string   // the commit that comes back
 	unsaid  []string // the folders above, which go on the disk only if something in them does
 	a, b    [64 << 10]byte
 }
 
-func (w *workingCopy) collect(out *frame.Writer) error {
-	c := &comparison{out: out, deleted: bufio.NewWriter(out.Stream(frame.Deleted)), tip: w.tip()}
+func (w *workingCopy) collect(out *frame.Writer, ignored func(string) bool) error {
+	c := &comparison{out: out, ignored: ignored, deleted: bufio.NewWriter(out.Stream(frame.Deleted)), tip: w.tip()}
 	return errors.Join(c.folder(*w, "", false), c.deleted.Flush())
 }
 
@@ -64,6 +65,9 @@ func (c *comparison) folder(w workingCopy, prefix string, moved bool) error {
 			if err := c.out.Failed(frame.Work, prefix+name, wrap("read", prefix+name, unix.EIO)); err != nil {
 				return err
 			}
+			continue
+		}
+		if was == nil && isFolder(is) && c.ignored != nil && c.ignored(prefix+name) {
 			continue
 		}
 		if isLeaf(was) && !isLeaf(is) {

@@ -23,11 +23,12 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 type command struct {
 	account
 	args, env []string
-	path      string
+	path, dir string
+	company   *company    // nil if the command has the machine to itself
 	spared    atomic.Bool // whether the other processes outlive the command, to end in their own time
 }
 
-// prepare finds the job's user and gives them /out.
+// prepare finds the job's user and environment.
 func prepare(job *wire.Job) (*command, error) {
 	// An image need have neither file.
 	passwd, _ := os.ReadFile("/etc/passwd")
@@ -36,7 +37,7 @@ func prepare(job *wire.Job) (*command, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &command{account: who, args: job.Command}
+	c := &command{account: who, args: job.Command, dir: path.Join("/", job.Dir)}
 	seen := map[string]bool{}
 	for _, pair := range slices.Backward(append([]string{"PATH=" + defaultPath, "HOSTNAME=" + hostname, "HOME=" + who.home}, job.Env...)) {
 		if name, value, _ := strings.Cut(pair, "="); !seen[name] {
@@ -48,26 +49,22 @@ func prepare(job *wire.Job) (*command, error) {
 		}
 	}
 	slices.Reverse(c.env)
-	return c, os.Chown("/out", int(c.uid), int(c.gid))
+	return c, nil
 }
 
-// enter enters the working folder, which it makes if need be.
-func (c *command) enter(dir string) error {
-	dir = path.Join("/", dir)
-	err := os.Chdir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		if err = os.MkdirAll(dir, 0o755); err == nil {
-			err = errors.Join(os.Chown(dir, int(c.uid), int(c.gid)), os.Chdir(dir))
-		}
+// makeFolder makes dir and the folders above it, for the command's user, if need be.
+func (a account) makeFolder(dir string) error {
+	if info, err := os.Stat(dir); err == nil && info.IsDir() {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("the working folder: %w", err)
+	if err := errors.Join(a.makeFolder(path.Dir(dir)), os.Mkdir(dir, 0o755)); err != nil {
+		return err
 	}
-	return nil
+	return os.Chown(dir, int(a.uid), int(a.gid))
 }
 
-// run returns the command's exit status, once every process has ended and all
-// that they wrote is passed on.
+// run returns the command's exit status, once all that it wrote is passed on.
+// If it is alone, every process has then ended.
 func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) {
 	var ends *ends
 	var err error
@@ -81,24 +78,29 @@ func (c *command) run(job *wire.Job, files stdio, orders orders) (uint8, error) 
 	if err != nil {
 		return 0, err
 	}
-	pid, err := c.start(ends.theirs[:], job.Terminal)
-	if err != nil {
+	pid, exited, err := c.company.admit(func() (int, error) { return c.start(ends.theirs[:], job.Terminal) })
+	if err == nil && files.started != nil {
+		files.started(pid)
+	}
+	ends.started()
+	defer ends.drain()
+	switch {
+	case err != nil:
 		exit := uint8(126)
 		if errors.Is(err, unix.ENOENT) || errors.Is(err, errNotFound) {
 			exit = 127
 		}
 		_, err = fmt.Fprintf(files.err, "cordon: cannot run %.200q: %v%s", c.args[0], err, newline)
 		return exit, err
+	case c.company != nil:
+		return c.company.await(pid, exited, job, orders), nil
 	}
-	ends.started()
 	go func() {
 		c.askToStop(pid, <-orders.stop, job.Terminal)
 		time.Sleep(job.Grace)
 		signalAll(unix.SIGKILL)
 	}()
-	exit := c.reap(pid)
-	ends.drain()
-	return exit, nil
+	return c.reap(pid), nil
 }
 
 // askToStop sends the command the named signal or, without one, every process SIGTERM.
@@ -136,13 +138,13 @@ func (c *command) start(fds []uintptr, terminal bool) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	attr := &syscall.ProcAttr{Env: c.env, Files: fds, Sys: &syscall.SysProcAttr{
+	attr := &syscall.ProcAttr{Dir: c.dir, Env: c.env, Files: fds, Sys: &syscall.SysProcAttr{
 		Setsid:     true,
 		Setctty:    terminal,
 		Credential: &syscall.Credential{Uid: c.uid, Gid: c.gid, Groups: c.groups},
 	}}
 	pid, err := syscall.ForkExec(program, c.args, attr)
-	if errors.Is(err, unix.ENOENT) && unix.Access(program, unix.F_OK) == nil {
+	if errors.Is(err, unix.ENOENT) && unix.Access(c.locate(program), unix.F_OK) == nil {
 		err = fmt.Errorf("the image lacks its interpreter or loader: %w", err)
 	}
 	return pid, err
@@ -158,13 +160,28 @@ func (c *command) lookPath() (string, error) {
 	program, err := "", errNotFound
 	for dir := range strings.SplitSeq(c.path, ":") {
 		candidate := path.Join(dir, name)
-		if info, statErr := os.Stat(candidate); statErr == nil && !info.IsDir() {
+		if info, statErr := os.Stat(c.locate(candidate)); statErr == nil && !info.IsDir() {
 			if program, err = candidate, nil; info.Mode()&0o111 != 0 {
 				break
 			}
 		}
 	}
 	return program, err
+}
+
+// locate returns a path as the command would take it.
+func (c *command) locate(name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return c.dir + "/" + name
+}
+
+func exitOf(status unix.WaitStatus) uint8 {
+	if status.Signaled() {
+		return 128 + uint8(status.Signal())
+	}
+	return uint8(status.ExitStatus())
 }
 
 // signalAll signals every process but the agent. There may be none.
@@ -182,10 +199,7 @@ func (c *command) reap(pid int) (exit uint8) {
 		if ended != pid {
 			continue
 		}
-		if exit = uint8(status.ExitStatus()); status.Signaled() {
-			exit = 128 + uint8(status.Signal())
-		}
-		if !c.spared.Load() {
+		if exit = exitOf(status); !c.spared.Load() {
 			signalAll(unix.SIGKILL)
 		}
 	}

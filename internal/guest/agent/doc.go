@@ -2,6 +2,8 @@
 //
 // No security promise depends on it. The command may be root, and can replace it.
 //
+// A lasting job has no command. The agent then serves the host's calls until it is told to stop.
+//
 // A template is saved while the agent waits for its job, so whatever needs no
 // job and no disk is done before then, and costs a run nothing.
 //

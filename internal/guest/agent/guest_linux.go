@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 
@@ -96,10 +98,7 @@ func (a *agent) serveStream(stream io.ReadWriteCloser, outDisk *direct) error {
 		return errors.New("the host left before the job began")
 	}
 	host := &sender{w: a.host.Messages}
-	files := stdio{out: host.writer(wire.Stdout), err: host.writer(wire.Stderr)}
-	if a.job.Stdin {
-		files.in = a.host.Stdin
-	}
+	files := host.stdio(a.job, a.host)
 	status := a.do(files, orders)
 	if a.job.HasFiles() && status.Failure == "" {
 		if err := a.finish(frame.NewWriter(outDisk, a.job.OutSize), outDisk, status); err != nil {
@@ -130,9 +129,8 @@ func (a *agent) serveDisk(outDisk *direct) error {
 	return a.finish(out, outDisk, status)
 }
 
-// do runs the command, and returns once nothing that it started is left.
+// do runs the command or serves calls, and returns once nothing that it started is left.
 func (a *agent) do(files stdio, orders orders) wire.Status {
-	failed := func(err error) wire.Status { return wire.Status{Failure: err.Error()} }
 	if a.refusal != nil {
 		return failed(a.refusal)
 	}
@@ -161,6 +159,9 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 		}
 	}
 	c, err := prepare(a.job)
+	if err == nil {
+		err = os.Chown("/out", int(c.uid), int(c.gid))
+	}
 	if err != nil {
 		return failed(err)
 	}
@@ -169,10 +170,19 @@ func (a *agent) do(files stdio, orders orders) wire.Status {
 			return failed(fmt.Errorf("the working copy: %w", err))
 		}
 	}
-	if err := c.enter(a.job.Dir); err != nil {
-		return failed(err)
+	if err := c.makeFolder(c.dir); err != nil {
+		return failed(fmt.Errorf("the working folder: %w", err))
 	}
-	exit, err := c.run(a.job, files, orders)
+	if a.job.Lasting {
+		return a.last(c, &sender{w: a.host.Messages}, orders)
+	}
+	return ended(c.run(a.job, files, orders))
+}
+
+func failed(err error) wire.Status { return wire.Status{Failure: err.Error()} }
+
+// ended returns the status of a command.
+func ended(exit uint8, err error) wire.Status {
 	if err != nil {
 		return failed(err)
 	}
@@ -201,7 +211,7 @@ func (a *agent) finish(out *frame.Writer, outDisk *direct, status wire.Status) e
 	if a.job.Salvage > 0 {
 		out.Salvage(frame.Salvage{Limit: a.job.Salvage, Admit: roomFor(a.hidden + scratchDir), Times: a.job.Stream})
 	}
-	collect(a.job.Changes, "/work", a.work.collect)
+	collect(a.job.Changes, "/work", func(out *frame.Writer) error { return a.work.collect(out, nil) })
 	collect(a.job.Collect, "/out", func(out *frame.Writer) error { return out.Tree(frame.Out, "/out") })
 	collect(a.job.Changes, "the commits", a.work.collectCommits) // after the files, which must not lose room to them
 	collect(a.job.SaveRoot && status.Exit == 0, "the root", a.saver.save)
@@ -223,9 +233,30 @@ func (s *sender) send(kind wire.Kind, body []byte) error {
 	return err
 }
 
-// writer makes a message of each Write, which must fit in one.
+// writer makes a message of each Write, or as many as it takes.
 func (s *sender) writer(kind wire.Kind) io.Writer {
-	return writerFunc(func(p []byte) (int, error) { return len(p), s.send(kind, p) })
+	return writerFunc(func(p []byte) (int, error) {
+		for part := range slices.Chunk(p, wire.MaxBody) {
+			if err := s.send(kind, part); err != nil {
+				return 0, err
+			}
+		}
+		return len(p), nil
+	})
+}
+
+// stdio returns that of a job whose messages s sends over host.
+func (s *sender) stdio(job *wire.Job, host *link.Link) stdio {
+	files := stdio{out: s.writer(wire.Stdout), err: s.writer(wire.Stderr)}
+	if job.Stdin {
+		files.in = host.Stdin
+	}
+	return files
+}
+
+// started tells the host that a lasting job or a call has begun. If it cannot, the next message fails too.
+func (s *sender) started(pid int) {
+	_ = s.send(wire.Started, binary.LittleEndian.AppendUint32(nil, uint32(pid)))
 }
 
 type writerFunc func([]byte) (int, error)

@@ -25,12 +25,18 @@ func enterRoot(job *wire.Job, disks map[string]string) (hidden string, err error
 	bind := func(from, to string) mount { return mount{source: from, at: rootDir + to, flags: unix.MS_BIND} }
 	move := func(from, to string) mount { return mount{source: from, at: rootDir + to, flags: unix.MS_MOVE} }
 
-	// Nothing on the scratch disk outlives the machine, so it needs no barriers.
+	options := "noinit_itable,no_prefetch_block_bitmaps"
+	if !job.Lasting {
+		options += ",nobarrier" // nothing on the scratch disk outlives the machine
+	}
 	err = mountAll(
 		readOnly(wire.RootDisk, lowerDir),
-		mount{disks[wire.ScratchDisk], scratchDir, "ext4", unix.MS_NOATIME, "nobarrier,noinit_itable,no_prefetch_block_bitmaps"})
+		mount{disks[wire.ScratchDisk], scratchDir, "ext4", unix.MS_NOATIME, options})
 	if err != nil {
 		return "", err
+	}
+	if job.Lasting {
+		_ = os.Remove(scratchDir + reserve) // absent the first time
 	}
 	if err := mkdirs(0o755, scratchDir+"/upper", scratchDir+"/work", scratchDir+"/out"); err != nil {
 		return "", err

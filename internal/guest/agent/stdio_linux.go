@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,19 +17,24 @@ import (
 type stdio struct {
 	in       io.Reader
 	out, err io.Writer
+	started  func(pid int) // may be nil
 }
 
 // ends join a command to its stdio.
 type ends struct {
 	theirs  [3]uintptr
 	started func() // begins to relay
-	drain   func() // once no process is left, waits until their output is passed on
+	drain   func() // once the command has ended, waits until its output is passed on
 }
 
 func (c *command) openPipes(closed <-chan wire.Kind, files stdio) (*ends, error) {
 	var drained sync.WaitGroup
-	e := &ends{drain: drained.Wait}
 	var ours [3]*os.File
+	e := &ends{drain: func() {
+		c.hurry(ours[1], ours[2])
+		drained.Wait()
+		ours[0].Close()
+	}}
 	for i := range ours {
 		var err error
 		if e.theirs[i], ours[i], err = c.pipe(i == 0); err != nil {
@@ -45,8 +51,13 @@ func (c *command) openPipes(closed <-chan wire.Kind, files stdio) (*ends, error)
 		if files.in != nil {
 			go relay(ours[0], files.in, ours[0])
 		}
-		drained.Go(func() { relay(files.out, ours[1], ours[1]) })
-		drained.Go(func() { relay(files.err, ours[2], ours[2]) })
+		for i, to := range []io.Writer{files.out, files.err} {
+			drained.Add(1)
+			go func() {
+				defer ours[i+1].Close() // so that the command finds out if nobody reads
+				passOutput(to, ours[i+1], drained.Done)
+			}()
+		}
 		go func() {
 			for kind := range closed { // the command's next write there is a broken pipe
 				map[wire.Kind]*os.File{wire.Stdout: ours[1], wire.Stderr: ours[2]}[kind].Close()
@@ -76,22 +87,25 @@ func (c *command) openTerminal(size wire.Size, resized <-chan wire.Size, files s
 	modes, err := unix.IoctlGetTermios(int(peer), unix.TCGETS)
 	if err == nil {
 		modes.Iflag |= unix.IUTF8
-		err = errors.Join(unix.IoctlSetTermios(int(peer), unix.TCSETS, modes), unix.Fchown(int(peer), int(c.uid), -1), resize(size),
-			os.Symlink("pts/0", "/dev/console")) // it is the first
+		err = errors.Join(unix.IoctlSetTermios(int(peer), unix.TCSETS, modes), unix.Fchown(int(peer), int(c.uid), -1), resize(size))
+	}
+	if err == nil && c.company == nil {
+		err = os.Symlink("pts/0", "/dev/console") // it is the first
 	}
 	if err != nil {
 		return nil, wrap("set up", "a terminal", err)
 	}
 
-	// ours is never closed, as that would hang up on the command.
 	ours := os.NewFile(uintptr(fd), "terminal")
 	var drained sync.WaitGroup
 	started := func() {
 		if files.in != nil {
-			go pass(ours, io.MultiReader(files.in, strings.NewReader("\x04"))) // the end of input is Ctrl-D
+			go func() { _ = pass(ours, io.MultiReader(files.in, strings.NewReader("\x04"))) }() // the end of input is Ctrl-D
 		}
-		drained.Go(func() { pass(files.out, ours) })
+		drained.Add(1)
+		go passOutput(files.out, ours, drained.Done)
 		go func() {
+			defer ours.Close() // which hangs up, now that the host has left
 			for size := range resized {
 				_ = resize(size) // the old size stays
 			}
@@ -100,6 +114,7 @@ func (c *command) openTerminal(size wire.Size, resized <-chan wire.Size, files s
 	// Holding the command's end until now lets it close the terminal and open it again.
 	drain := func() {
 		unix.Close(int(peer))
+		c.hurry(ours)
 		drained.Wait()
 	}
 	return &ends{[3]uintptr{peer, peer, peer}, started, drain}, nil
@@ -124,10 +139,50 @@ func (c *command) pipe(commandReads bool) (uintptr, *os.File, error) {
 // command finds out.
 func relay(to io.Writer, from io.Reader, pipe io.Closer) {
 	defer pipe.Close()
-	pass(to, from)
+	_ = pass(to, from) // either end may have gone
 }
 
-func pass(to io.Writer, from io.Reader) {
+var buffers = sync.Pool{New: func() any { return new([wire.MaxBody]byte) }}
+
+func pass(to io.Writer, from io.Reader) error {
+	buf := buffers.Get().(*[wire.MaxBody]byte)
+	defer buffers.Put(buf)
 	// The wrappers keep io.CopyBuffer to this buffer, which fits in a message.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, wire.MaxBody))
+	_, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buf[:])
+	return err
+}
+
+// hurry stops waiting for output soon, since what the command left running in a sandbox may hold it open.
+func (c *command) hurry(outputs ...*os.File) {
+	for _, f := range outputs {
+		if c.company != nil {
+			_ = f.SetReadDeadline(time.Now().Add(200 * time.Millisecond)) // it may be closed already
+		}
+	}
+}
+
+// passOutput copies to the end of from, or until it is hurried and has nothing waiting. It
+// then discards the rest, so that a server in the background does not die of a broken pipe.
+func passOutput(to io.Writer, from *os.File, done func()) {
+	const maxPipe = 1 << 20
+	if !errors.Is(pass(to, from), os.ErrDeadlineExceeded) {
+		done()
+		return
+	}
+	_ = from.SetReadDeadline(time.Time{})
+	if raw, err := from.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = pass(to, io.LimitReader(waiting(fd), maxPipe)) })
+	}
+	done()
+	_, _ = io.Copy(io.Discard, struct{ io.Reader }{from})
+}
+
+// A waiting reads what a descriptor that does not block has now.
+type waiting int
+
+func (fd waiting) Read(p []byte) (int, error) {
+	if n, _ := unix.Read(int(fd), p); n > 0 {
+		return n, nil
+	}
+	return 0, io.EOF
 }

@@ -21,7 +21,7 @@ type workingCopy struct {
 // mountWork shows the input disk's working copy as who's own, without copying it.
 func mountWork(hidden string, who account) (*workingCopy, error) {
 	before, written, spare := hidden+inputDir+workDir, hidden+scratchDir+"/changes", hidden+scratchDir+"/changing"
-	err := errors.Join(os.Mkdir(written, 0o755), os.Mkdir(spare, 0o755), os.Chown(written, int(who.uid), int(who.gid)))
+	err := errors.Join(mkdirs(0o755, written, spare), os.Chown(written, int(who.uid), int(who.gid)))
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,9 @@ type disks struct {
 	out      *os.File
 	outSize  int64
 	rootRoom int64 // the part of outSize that is for a saved root
+
+	kept     []*os.File    // those of a lasting machine, which are only closed
+	hostFull chan struct{} // has a value once such a machine has had its spare room
 }
 
 func (d *disks) machineDir() string { return filepath.Join(d.dir, "machine") }
@@ -49,18 +52,7 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 		// A tar can spend more on a small file than a disk does.
 		d.rootRoom = 2 * (image.Size() + max(job.Disk, 0))
 	}
-	order := wire.Job{
-		Stream: stream, Stdin: job.Stdin != nil, Collect: job.OutDir != "",
-		Inputs: len(job.Inputs)+len(job.Data) > 0, Grace: min(job.Linger/4, 10*time.Second),
-		Work: job.Work != "", Changes: job.WorkOut != "", SaveRoot: job.SaveRoot != nil, Sinkhole: job.Sinkhole,
-		User: job.User, Dir: job.Dir, Command: job.Command, Env: job.Env, SaveLayer: job.SaveLayer,
-	}
-	if job.Terminal != nil {
-		order.Terminal, order.Size = true, wire.Size(job.Terminal.Size)
-	}
-	if job.Egress != nil {
-		order.Egress, order.Tunnel = true, job.Egress.Guest()
-	}
+	order := job.order(stream)
 	sources := slices.Clone(job.Inputs)
 	if order.Work {
 		order.Dir = cmp.Or(job.Dir, "/work")
@@ -80,19 +72,19 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	if err := os.Mkdir(d.machineDir(), 0o700); err != nil {
 		return err
 	}
-	var files [4]*os.File
-	for i, name := range []string{wire.JobDisk, wire.InDisk, wire.ScratchDisk, wire.OutDisk} {
-		f, err := os.OpenFile(filepath.Join(d.dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
-		if err != nil {
-			return err
-		}
-		files[i], d.made = f, append(d.made, f)
+	var jobDisk machine.File
+	var err1, err2 error
+	jobDisk.File, err1 = d.create(wire.JobDisk)
+	d.out, err2 = d.create(wire.OutDisk)
+	if err := cmp.Or(err1, err2); err != nil {
+		return err
 	}
-	jobDisk, in, scratch := machine.File{File: files[0]}, machine.File{File: files[1]}, machine.File{File: files[2]}
-	d.out = files[3]
-
-	var err error
-	if in.Digest, err = disk.PackInput(ctx, in.File, job.Filter, sources); err != nil {
+	open := d.fresh
+	if job.Lasting != nil {
+		open = d.lasting
+	}
+	in, scratch, err := open(ctx, job, sources)
+	if err != nil {
 		return err
 	}
 	if job.Salvage && order.Changes { // a folder that is renamed takes none of the disk, and all comes back
@@ -107,13 +99,13 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	}
 	d.outSize = (min(job.MaxOutput+d.rootRoom, maxOutput) + framing) &^ (wire.Block - 1)
 	order.OutSize = d.outSize
-	if err := errors.Join(disk.FormatScratch(scratch.File, job.Disk), disk.Blank(d.out, d.outSize)); err != nil {
+	if err := disk.Blank(d.out, d.outSize); err != nil {
 		return err
 	}
 	described := append([]machine.Disk{
 		{Name: wire.RootDisk, File: job.Root},
 		{Name: wire.InDisk, File: in},
-		{Name: wire.ScratchDisk, File: scratch, Writable: true},
+		scratch,
 		{Name: wire.OutDisk, File: machine.File{File: d.out}, Writable: true},
 	}, data...)
 	if order.Marks, err = markDisks(described); err != nil {
@@ -124,6 +116,46 @@ func (d *disks) make(ctx context.Context, job *Job, stream bool) error {
 	}
 	d.all = append([]machine.Disk{{Name: wire.JobDisk, File: jobDisk}}, described...)
 	return nil
+}
+
+// order returns what the guest must know of j, but for its disks.
+func (j *Job) order(stream bool) wire.Job {
+	order := wire.Job{
+		Stream: stream, Stdin: j.Stdin != nil, Collect: j.OutDir != "", Lasting: j.Lasting != nil,
+		Inputs: len(j.Inputs)+len(j.Data) > 0 || j.Lasting != nil, Grace: min(j.Linger/4, 10*time.Second),
+		Work: j.Work != "", Changes: j.WorkOut != "", SaveRoot: j.SaveRoot != nil, Sinkhole: j.Sinkhole,
+		User: j.User, Dir: j.Dir, Command: j.Command, Env: j.Env, SaveLayer: j.SaveLayer,
+	}
+	if j.Terminal != nil {
+		order.Terminal, order.Size = true, wire.Size(j.Terminal.Size)
+	}
+	if j.Egress != nil {
+		order.Egress, order.Tunnel = true, j.Egress.Guest()
+	}
+	return order
+}
+
+func (d *disks) create(name string) (*os.File, error) {
+	f, err := os.OpenFile(filepath.Join(d.dir, name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		d.made = append(d.made, f)
+	}
+	return f, err
+}
+
+// fresh packs an input disk and formats a scratch disk, for this run alone.
+func (d *disks) fresh(ctx context.Context, job *Job, sources []disk.Source) (in machine.File, scratch machine.Disk, err error) {
+	scratch = machine.Disk{Name: wire.ScratchDisk, Writable: true}
+	if in.File, err = d.create(wire.InDisk); err == nil {
+		scratch.File.File, err = d.create(wire.ScratchDisk)
+	}
+	if err == nil {
+		in.Digest, err = disk.PackInput(ctx, in.File, job.Filter, sources)
+	}
+	if err == nil {
+		err = disk.FormatScratch(scratch.File.File, job.Disk)
+	}
+	return in, scratch, err
 }
 
 // writeJob comes last, so that the time is as fresh as it can be.
@@ -151,6 +183,9 @@ func (d *disks) discard(keep *os.File) {
 		}
 		return f != keep
 	})
+	for _, f := range d.kept {
+		f.Close()
+	}
 	os.RemoveAll(d.machineDir())
 }
 
@@ -164,6 +199,8 @@ func (j *Job) check(stream bool) error {
 		return fault.Invalid("a VM with no live channel has no terminal")
 	case j.Egress != nil && !stream:
 		return fault.Invalid("a VM with no live channel can reach no host")
+	case j.Lasting != nil && !stream:
+		return fault.Invalid("a VM with no live channel cannot be a sandbox")
 	case j.Sinkhole && stream:
 		return fault.Invalid("a VM with a live channel has no sinkhole")
 	case j.MaxOutput < 0 || j.MaxOutput > maxOutput:

@@ -37,6 +37,7 @@ type run struct {
 	disks    *disks
 	machine  machine.Machine // until it is destroyed
 	output   *output
+	loneDir  string // for the one file that a Get may bring
 	lingered bool  // the guest was asked to stop
 	stdioErr error // a failure of the job's stdio, which the run outlived
 	result   Result
@@ -65,10 +66,14 @@ func (r *run) seal(ctx context.Context, plan machine.Plan) error {
 		return err
 	}
 	m, err := plan.Create(ctx, r.disks.machineDir(), r.disks.all)
-	if err == nil {
-		r.machine = m
-		r.result.Certificate, err = m.Measure(ctx)
+	if err != nil {
+		return err
 	}
+	r.machine = m
+	if _, copies := m.(machine.Copier); copies && r.Lasting != nil {
+		return fault.Refused("this hypervisor runs on copies of its disks, so it cannot keep a sandbox")
+	}
+	r.result.Certificate, err = m.Measure(ctx)
 	return err
 }
 
@@ -84,9 +89,12 @@ func Run(ctx context.Context, plan machine.Plan, stream bool, job Job) (Result, 
 
 func (r *run) Certificate() *seal.Certificate { return r.result.Certificate }
 
-func (r *run) Exec(ctx context.Context) (Result, error) {
+func (r *run) Exec(ctx context.Context) (Result, error) { return r.attend(ctx, r.do) }
+
+// attend does the job, and then stops writing to the caller.
+func (r *run) attend(ctx context.Context, do func(context.Context) error) (Result, error) {
 	r.output = newOutput()
-	err := r.do(ctx)
+	err := do(ctx)
 	r.output.close()
 	if stopped := ctx.Err(); stopped != nil && (err != nil || r.lingered) {
 		if r.lingered && err != nil {
@@ -173,6 +181,9 @@ func (r *run) extract(ctx context.Context, disks *disks, status wire.Status) (wi
 	into := map[string]disk.Target{}
 	if r.OutDir != "" {
 		into[frame.Out] = disk.Target{Dir: r.OutDir, Times: r.Salvage && r.stream}
+	}
+	if r.loneDir != "" {
+		into[frame.Lone] = disk.Target{Dir: r.loneDir, Times: true}
 	}
 	var deleted bytes.Buffer
 	if r.WorkOut != "" {

@@ -3,6 +3,7 @@ package vm
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -31,12 +32,11 @@ type ending struct {
 
 var errCut = fault.Crash.Errorf("the VM stopped before its command ended: its kernel panicked, or it was turned off from inside")
 
-// serve relays stdio until the guest gives its status. Whatever can block runs
-// in a goroutine of its own, so that nothing the guest does can hold this one.
+// serve is the host's end of a machine's stream, until the guest gives its status.
 func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteCloser) (wire.Status, error) {
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
-	off, ended, unreadable := make(chan error, 1), make(chan ending, 1), make(chan error, 1)
+	off := make(chan error, 1)
 	go func() { off <- m.Wait(watching) }()
 
 	// The network ends with ctx, so a guest that lingers has none.
@@ -50,10 +50,20 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	defer guest.Close()
 	context.AfterFunc(network, guest.CutNetwork)
 	tell(guest, wire.Clock, wire.EncodeClock(time.Now()))
+	if r.Lasting != nil {
+		r.Started = func(int) { r.Lasting.Ready(guest) }
+	}
+	return r.converse(ctx, guest, off)
+}
 
+// converse relays stdio until the guest gives its status, or off says that its machine is.
+// Whatever can block runs in a goroutine of its own, so that nothing the guest does can hold this one.
+func (r *run) converse(ctx context.Context, guest *link.Link, off <-chan error) (wire.Status, error) {
+	ended, unreadable, over := make(chan ending, 1), make(chan error, 1), make(chan struct{})
+	defer close(over)
 	go func() { ended <- r.receive(guest) }()
-	if r.Terminal != nil {
-		go r.resize(watching, guest)
+	if r.Terminal != nil || r.Signals != nil {
+		go r.control(over, guest)
 	}
 	if r.Stdin != nil {
 		go feed(guest.Stdin, r.Stdin, unreadable)
@@ -61,6 +71,10 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 
 	done, silence := ctx.Done(), time.After(answerWithin)
 	var overdue <-chan time.Time
+	var stop <-chan Stop
+	if r.Lasting != nil {
+		stop = r.Lasting.Stop
+	}
 	askToStop := func() {
 		if !r.lingered {
 			r.lingered, done, overdue = true, nil, time.After(r.Linger)
@@ -90,6 +104,14 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 				return wire.Status{}, r.stdioErr
 			}
 			askToStop()
+		case how := <-stop:
+			if how == AtOnce {
+				return wire.Status{}, nil
+			}
+			askToStop()
+		case <-r.disks.hostFull: // its commands get no time to use up the spare room
+			r.stdioErr, r.StopSignal, r.lingered = machine.ErrHostFull, "KILL", false
+			askToStop()
 		case <-silence:
 			if !guest.Answered() {
 				return wire.Status{}, fault.Crash.Errorf("the VM did not answer within %v of its start: try cordon doctor", answerWithin)
@@ -105,16 +127,27 @@ func (r *run) serve(ctx context.Context, m machine.Machine, conn io.ReadWriteClo
 	}
 }
 
-// resize tells the guest each new size of its terminal.
-func (r *run) resize(ctx context.Context, guest *link.Link) {
-	for {
+// control passes on signals, and each new size of the terminal.
+func (r *run) control(over <-chan struct{}, guest *link.Link) {
+	var resized <-chan terminal.Size
+	if r.Terminal != nil {
+		resized = r.Terminal.Resized
+	}
+	for signals := r.Signals; ; {
 		select {
-		case size, open := <-r.Terminal.Resized:
+		case size, open := <-resized:
 			if !open {
-				return
+				resized = nil
+				continue
 			}
 			tell(guest, wire.Resize, wire.Size(size).Encode())
-		case <-ctx.Done():
+		case signal, open := <-signals:
+			if !open {
+				signals = nil
+				continue
+			}
+			tell(guest, wire.Signal, []byte{byte(signal)})
+		case <-over:
 			return
 		}
 	}
@@ -146,13 +179,16 @@ func explain(err error, done <-chan struct{}, off <-chan error) error {
 // writer that fails is closed to the command, whose files are still wanted.
 func (r *run) receive(guest *link.Link) (end ending) {
 	writers := map[wire.Kind]io.Writer{wire.Stdout: r.Stdout, wire.Stderr: r.Stderr}
-	for messages := wire.NewReader(guest.Messages); ; {
+	for messages, started := wire.NewReader(guest.Messages), r.Started; ; {
 		kind, body, err := messages.Next()
 		if err != nil {
 			return ending{err: streamError(guest.Err())}
 		}
-		switch kind {
-		case wire.Stdout, wire.Stderr:
+		switch {
+		case kind == wire.Started && started != nil && len(body) == 4:
+			started(int(binary.LittleEndian.Uint32(body)))
+			started = nil
+		case kind == wire.Stdout, kind == wire.Stderr:
 			if err = r.output.write(writers[kind], body); err == nil {
 				continue
 			}
@@ -164,7 +200,7 @@ func (r *run) receive(guest *link.Link) (end ending) {
 			}
 			writers[kind] = nil
 			go tell(guest, wire.Close, []byte{byte(kind)})
-		case wire.Exit:
+		case kind == wire.Exit:
 			if end.status, err = wire.DecodeStatus(body); err != nil {
 				end.err = streamError(err)
 			}

@@ -7,6 +7,7 @@ package vm
 import (
 	"context"
 	"io"
+	"syscall"
 	"time"
 
 	"example.com/cordon/internal/files"
@@ -77,6 +78,12 @@ type Job struct {
 	// StopSignal is the name or number of the signal that asks the command to
 	// stop. Without one, every process gets SIGTERM.
 	StopSignal string
+
+	// Lasting has the machine keep its disks, and serve calls in place of running Command.
+	Lasting *Lasting
+	// Started and Signals are for a Call: the ID of its process, and signals for that.
+	Started func(pid int)
+	Signals <-chan syscall.Signal
 
 	Notice func(format string, args ...any) // may be nil
 }

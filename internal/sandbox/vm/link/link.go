@@ -2,9 +2,9 @@
 // a machine's one stream.
 //
 // A frame is a kind (1 byte), a slot (2) and a number (4), little-endian. Two
-// slots, for messages and stdin, are open from the start. Only the guest opens
-// connections, each in a free slot, and a slot is free again once both ends have
-// closed it. Neither end sends more than the other has credited. Anything else
+// slots, for messages and stdin, are open from the start. The guest opens
+// connections in the slots before those, and the host calls a lasting guest in the slots
+// after them. A slot is free again once both ends have closed it. Neither end sends more than the other has credited. Anything else
 // ends the link, so what a guest can make the host hold is fixed: one window of
 // unread data in each slot.
 package link
@@ -21,15 +21,24 @@ import (
 	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
-// MaxConns is how many connections can be open at once.
-const MaxConns = 1024
+// MaxConns is how many connections the guest can have open at once, and MaxCalls how many the host can.
+const (
+	MaxConns = 1024
+	MaxCalls = 512
+)
 
 // The slots after those of the connections.
 const (
 	messagesSlot = MaxConns + iota
 	stdinSlot
-	slots
+	firstCall
+	slots = firstCall + MaxCalls
 )
+
+// An end has the slots that it may open, and lets the other send one window ahead in each.
+type end struct{ from, to, window int }
+
+var hostEnd, guestEnd = end{firstCall, slots, hostWindow}, end{0, MaxConns, guestWindow}
 
 // The kinds of frame, and what the number is in each.
 const (
@@ -52,8 +61,8 @@ const (
 	stdioWindow = 1 << 20 // for messages and stdin, both ways
 )
 
-// A Handler serves one of the guest's connections, which keeps its slot until
-// the handler has closed it. The name is whatever bytes the guest chose.
+// A Handler serves one of the other end's connections, which keeps its slot until
+// the handler has closed it. The name is whatever bytes that end chose.
 type Handler func(c *Conn, name string, port uint16)
 
 // A Link is one end of the stream, which it owns.
@@ -63,6 +72,7 @@ type Link struct {
 
 	stream      io.ReadWriter
 	closeStream func() // once
+	own, peer   end
 
 	mu       sync.Mutex // for the connections too
 	accept   Handler    // nil if the other end may open none
@@ -78,7 +88,14 @@ type Link struct {
 // Host starts the host's end, which runs accept in a goroutine for each
 // connection. If accept is nil, to open one breaks the protocol.
 func Host(stream io.ReadWriteCloser, accept Handler) *Link {
-	l := &Link{stream: stream, closeStream: sync.OnceFunc(func() { _ = stream.Close() }), accept: accept}
+	return start(stream, hostEnd, guestEnd, accept)
+}
+
+// Guest starts the guest's end.
+func Guest(stream io.ReadWriteCloser) *Link { return start(stream, guestEnd, hostEnd, nil) }
+
+func start(stream io.ReadWriteCloser, own, peer end, accept Handler) *Link {
+	l := &Link{stream: stream, closeStream: sync.OnceFunc(func() { _ = stream.Close() }), own: own, peer: peer, accept: accept}
 	l.queued.L, l.room.L, l.freed.L = &l.mu, &l.mu, &l.mu
 	l.Messages, l.Stdin = l.newConn(messagesSlot, stdioWindow, stdioWindow), l.newConn(stdinSlot, stdioWindow, stdioWindow)
 	go func() { l.stop(l.read()) }()
@@ -86,11 +103,15 @@ func Host(stream io.ReadWriteCloser, accept Handler) *Link {
 	return l
 }
 
-// Guest starts the guest's end.
-func Guest(stream io.ReadWriteCloser) *Link { return Host(stream, nil) }
+// Serve has the guest's end run accept in a goroutine for each of the host's calls.
+func (l *Link) Serve(accept Handler) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accept = accept
+}
 
-// Dial opens a connection from the guest, once a slot is free. It does not wait
-// for the host, whose refusal comes as a reset.
+// Dial opens a connection, once a slot is free. It does not wait
+// for the other end, whose refusal comes as a reset.
 func (l *Link) Dial(name string, port uint16) (*Conn, error) {
 	if name == "" || len(name) > maxName {
 		return nil, fmt.Errorf("a name of %d bytes", len(name))
@@ -98,10 +119,11 @@ func (l *Link) Dial(name string, port uint16) (*Conn, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.err == nil {
-		if slot := slices.Index(l.conns[:MaxConns], nil); slot >= 0 {
+		if free := slices.Index(l.conns[l.own.from:l.own.to], nil); free >= 0 {
+			slot := uint16(l.own.from + free)
 			body := append(binary.LittleEndian.AppendUint16(nil, port), name...)
-			l.send(kindOpen, uint16(slot), len(body), body)
-			return l.newConn(uint16(slot), guestWindow, hostWindow), nil
+			l.send(kindOpen, slot, len(body), body)
+			return l.newConn(slot, l.own.window, l.peer.window), nil
 		}
 		l.freed.Wait()
 	}
@@ -122,19 +144,19 @@ func (l *Link) Err() error {
 	return l.err
 }
 
-// CutNetwork resets every connection, and each that the guest opens from now on.
-// It does not wait for the guest. Messages and stdin go on.
+// CutNetwork resets the guest's connections, and each that it opens from now on.
+// It does not wait for the guest. Messages, stdin and calls go on.
 func (l *Link) CutNetwork() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.accept != nil {
 		l.accept = func(c *Conn, _ string, _ uint16) { c.Reset() }
 	}
-	l.resetAll()
+	l.resetAll(l.peer)
 }
 
-func (l *Link) resetAll() {
-	for _, c := range l.conns[:MaxConns] {
+func (l *Link) resetAll(openedBy end) {
+	for _, c := range l.conns[openedBy.from:openedBy.to] {
 		if c != nil && !c.closed {
 			c.reset()
 		}
@@ -152,7 +174,8 @@ func (l *Link) stop(err error) {
 		return
 	}
 	l.err = err
-	l.resetAll()
+	l.resetAll(l.own)
+	l.resetAll(l.peer)
 	for _, c := range []*Conn{l.Messages, l.Stdin} {
 		c.peerClosed = true
 		c.changed.Broadcast()
@@ -242,10 +265,10 @@ func (l *Link) receive(kind byte, slot uint16, n int, body chunk) error {
 	c := l.conns[slot]
 	if kind == kindOpen {
 		defer body.release()
-		if l.accept == nil || slot >= MaxConns || c != nil || n <= 2 || n > 2+maxName {
+		if l.accept == nil || int(slot) < l.peer.from || int(slot) >= l.peer.to || c != nil || n <= 2 || n > 2+maxName {
 			return broken("a connection that cannot be opened")
 		}
-		go l.accept(l.newConn(slot, hostWindow, guestWindow), string(body.bytes()[2:]), binary.LittleEndian.Uint16(body.bytes()))
+		go l.accept(l.newConn(slot, l.own.window, l.peer.window), string(body.bytes()[2:]), binary.LittleEndian.Uint16(body.bytes()))
 		return nil
 	}
 	switch {

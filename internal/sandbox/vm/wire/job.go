@@ -6,6 +6,9 @@
 // Exit from the guest. Without a stream, stdout, stderr and the exit status are on the
 // output disk, with the files.
 //
+// The guest of a lasting job runs no command of its own. It sends Started, and then
+// serves calls: connections that the host opens, each named for what it asks.
+//
 // The guest links this package, and under emulation pays for each instruction
 // that it runs for the first time, so nothing here uses reflection.
 package wire
@@ -52,6 +55,7 @@ type Job struct {
 	SaveRoot bool // whether the root does, after an exit status of 0
 
 	SaveLayer bool // whether SaveRoot wants only what differs from the image
+	Lasting   bool // whether the scratch disk outlives the machine, which serves calls until Stop
 
 	Terminal bool // whether the command has one
 	Size     Size // of the terminal, at first
@@ -67,9 +71,9 @@ type Job struct {
 	Marks []Mark // of each disk after this one, in the order that a plan takes them
 }
 
-// fixed is the size of a job's magic, size, seed, four numbers, eleven flags,
+// fixed is the size of a job's magic, size, seed, four numbers, twelve flags,
 // terminal size, and the lengths of the tunnel's configuration and of the marks.
-const fixed = len(magic) + 4 + 32 + 4*8 + 11 + 4 + 4 + 4
+const fixed = len(magic) + 4 + 32 + 4*8 + 12 + 4 + 4 + 4
 
 const markSize = 8 + 4
 
@@ -79,7 +83,7 @@ var errJob = errors.New("the job disk is malformed")
 func (j *Job) HasFiles() bool { return j.Collect || j.Changes || j.SaveRoot }
 
 func (j *Job) flags() []*bool {
-	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress, &j.Sinkhole, &j.SaveLayer}
+	return []*bool{&j.Stream, &j.Stdin, &j.Inputs, &j.Collect, &j.Work, &j.Changes, &j.SaveRoot, &j.Terminal, &j.Egress, &j.Sinkhole, &j.SaveLayer, &j.Lasting}
 }
 
 func (j *Job) lists() []*[]string { return []*[]string{&j.Command, &j.Env, &j.Data} }

@@ -24,6 +24,9 @@ const (
 	Close  Kind = 'c' // from the host: nobody reads the output whose Kind is the body
 	Clock  Kind = 't' // from the host, before the command starts: the time
 	Resize Kind = 'r' // from the host: the terminal's new Size
+
+	Started Kind = 'p' // from a lasting guest: the job or call has begun, with the ID of any process in four bytes
+	Signal  Kind = 'k' // from the host: send a call's command the signal whose number is the body
 )
 
 const (
@@ -92,7 +95,7 @@ func DecodeSize(b []byte) (Size, bool) {
 
 // A Status is how a job ended, by the guest's own account.
 type Status struct {
-	Exit        uint8
+	Exit        uint8  // with the Failure of a call, Linux's number for that error, or 0
 	OutOfMemory bool   // the kernel killed a process for want of memory
 	DiskFull    bool   // the scratch disk had no room left
 	Unclaimed   string // a few of the names in /out, if that is not collected

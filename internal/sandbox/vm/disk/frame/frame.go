@@ -30,6 +30,7 @@ const (
 	Work     = "work"     // the new and changed files of a working copy
 	Commits  = "commits"  // its HEAD, as the ID of a commit, and the new files of its .git/objects
 	Deleted  = "deleted"  // a stream of the paths that are gone from it, each ending in 0
+	Lone     = "lone"     // one file that was asked for by its path
 	Root     = "root"     // a stream: a tar of the root
 	Attempts = "attempts" // a stream: the sinkhole's notes, a line each
 )

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 )
 
@@ -34,6 +35,13 @@ type place struct {
 func NewReader(disk io.ReaderAt, size int64) *Reader {
 	return &Reader{disk: disk, size: size, buffer: bufio.NewReaderSize(io.NewSectionReader(disk, 0, size), 64<<10), sections: map[string]*place{}}
 }
+
+// NewStreamReader returns a Reader of frames as they arrive. All of each record's content must be read.
+func NewStreamReader(r io.Reader) *Reader { return NewReader(inOrder{r}, math.MaxInt64) }
+
+type inOrder struct{ io.Reader }
+
+func (r inOrder) ReadAt(p []byte, _ int64) (int, error) { return r.Read(p) }
 
 // Next skips to the next record, whose content Read then yields. At the End it
 // returns io.EOF. What is wrong with the disk is ErrUnfinished, ErrMalformed or ErrFull.

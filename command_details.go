@@ -17,13 +17,10 @@ type witness struct {
 	details journal.Details
 }
 
-// deniedOrigin leaves out a request's path, which can hold a token or the guest's data.
-var deniedOrigin = regexp.MustCompile(`[a-z]*://[^/]*`)
-
 // before returns a Sink that notes each denial, and passes every event on.
 func (w *witness) before(next event.Sink) event.Sink {
 	return func(e event.Event) {
-		if origin := deniedOrigin.FindString(e.Request); origin != "" {
+		if origin := journal.DeniedName(e.Request); origin != "" {
 			w.mu.Lock()
 			w.details.Deny(origin)
 			w.mu.Unlock()

@@ -49,7 +49,8 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 
 // Images returns the store of images, which tells events what it fetches.
 func (h *Host) Images(events event.Sink) *image.Store {
-	return image.Open(image.Config{Home: h.Home, Cache: h.Cache, Notice: events.Routine})
+	return image.Open(image.Config{Home: h.Home, Cache: h.Cache, Notice: events.Routine,
+		Users: func(d digest.Digest) []string { return lasting.Using(h.Home, d) }})
 }
 
 // Scratch returns the folder for the files of runs in progress.

@@ -38,6 +38,14 @@ func (h *Host) program(name string) (string, error) {
 	return path, nil
 }
 
+// Keeper finds the program that keeps a sandbox: cordon, even if this one has been given another name.
+func (h *Host) Keeper() (string, error) {
+	if info, ok := debug.ReadBuildInfo(); ok && h.bin == "" && info.Path == "example.com/cordon/cmd/cordon" {
+		return os.Executable()
+	}
+	return h.program("cordon")
+}
+
 // Executor finds the program that runs WebAssembly.
 func (h *Host) Executor() (client.Config, error) {
 	name := "cordon-wasm"

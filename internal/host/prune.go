@@ -47,7 +47,7 @@ func (h *Host) Prune(opts PruneOptions) (err error) {
 // pruneUnfinished clears up after commands that were killed while they changed a store.
 func (h *Host) pruneUnfinished() error {
 	_, err := store.Sweep(filepath.Join(h.Home, "data", "packing"))
-	return errors.Join(err, store.Tidy(h.Home, 2), store.Tidy(h.Cache.Dir(), 1), h.Images(h.Events).Tidy(), h.Changes.Recover(h.Events.Notice))
+	return errors.Join(err, store.Tidy(h.Home, 2), store.Tidy(h.Cache.Dir(), 1), h.Images(h.Events).Tidy(), lasting.Tidy(h.Home), h.Changes.Recover(h.Events.Notice))
 }
 
 // pruneBatches forgets interrupted batches. It waits for any that is running.

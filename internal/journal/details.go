@@ -20,12 +20,29 @@ type Details struct {
 	Image   string   `json:"image,omitempty"`   // as the caller named it
 	Command []string `json:"command,omitempty"` // none for the image's own
 	Denied  []string `json:"denied,omitempty"`  // names that the guest chose
+	// Commands are the latest that were run in a sandbox.
+	Commands [][]string `json:"commands,omitempty"`
 }
 
 const (
 	maxDenied     = 50
+	maxCommands   = 100
+	maxWord       = 1000 // characters
 	maxDeniedName = 280 // characters: room for any scheme, host name and port
 )
+
+// DeniedName returns the origin in the description of a denied request, or "".
+// It leaves out the path, which can hold a token or the guest's data.
+var DeniedName = regexp.MustCompile(`[a-z]*://[^/]*`).FindString
+
+// Ran adds a command of a sandbox, cut short if it is long, in place of the oldest if there is no room.
+func (d *Details) Ran(command []string) {
+	var words []string
+	for _, word := range command[:min(len(command), maxCommands)] {
+		words = append(words, fmt.Sprintf("%.*s", maxWord, word))
+	}
+	d.Commands = append(d.Commands[max(0, len(d.Commands)+1-maxCommands):], words)
+}
 
 // Deny adds a name, if it is new and there is room.
 func (d *Details) Deny(name string) {
@@ -56,6 +73,21 @@ func (j *Journal) Keep(run string, d Details) error {
 	}
 	d.Version = 1
 	return store.WriteJSON(path, 0o600, d)
+}
+
+// Amend changes the details of a run that is under way, which only its own process does.
+func (j *Journal) Amend(run string, change func(*Details)) error {
+	j.amending.Lock()
+	defer j.amending.Unlock()
+	kept, err := j.Details(run)
+	if err != nil {
+		return err
+	}
+	d := *cmp.Or(kept, new(Details))
+	if change(&d); kept != nil && reflect.DeepEqual(d, *kept) {
+		return nil
+	}
+	return j.Keep(run, d)
 }
 
 // Details returns those of a run, or nil if none are kept.

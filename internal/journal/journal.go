@@ -32,18 +32,31 @@ type Entry struct {
 	Version  int              `json:"version"`
 	Previous digest.Digest    `json:"previous"` // "" in the first
 	Time     time.Time        `json:"time"`
-	Event    string           `json:"event"` // "run", or what happened to an endorsement
+	Event    string           `json:"event"` // "run", or what happened to an endorsement or a sandbox
 	Contract string           `json:"contract"`
 	Identity digest.Digest    `json:"identity"`
 	Receipt  *receipt.Receipt `json:"receipt,omitempty"`
+	Sandbox  string           `json:"sandbox,omitempty"`
+	Run      string           `json:"run,omitempty"`  // that has started
+	Host     string           `json:"host,omitempty"` // that was allowed or denied
 }
 
+// The events of a sandbox. When it stops, its run has a receipt like any other.
+const (
+	Start = "start"
+	Allow = "allow"
+	Deny  = "deny"
+)
+
 // A Journal is the log in a state folder.
-type Journal struct{ path, headPath string }
+type Journal struct {
+	path, headPath string
+	amending       sync.Mutex
+}
 
 // Open returns the log in home. It touches no file.
 func Open(home string) *Journal {
-	return &Journal{filepath.Join(home, "log", "log.jsonl"), filepath.Join(home, "log", "head")}
+	return &Journal{path: filepath.Join(home, "log", "log.jsonl"), headPath: filepath.Join(home, "log", "head")}
 }
 
 // A head is a place in the chain: after this many bytes, whose last line has this hash.

@@ -123,11 +123,7 @@ func (c *Command) prepareFolders(ctx context.Context, x *execution) (err error) 
 	if err := cmp.Or(x.Host.CheckState(false, "changes"), problem, err); err != nil {
 		return err
 	}
-	// Or the guest could be given a folder that is half applied.
-	if err := x.Host.Changes.Recover(x.say.Notice); err != nil {
-		x.say.Notice("warning: %v", err)
-	}
-	if c.stage, err = worktree.Copy(ctx, c.Work, x.space.Filter, filepath.Join(dir, "work")); err != nil {
+	if c.stage, err = x.copyWork(ctx, c.Work, filepath.Join(dir, "work")); err != nil {
 		return err
 	}
 	c.gitOut = filepath.Join(dir, "git")
@@ -136,6 +132,14 @@ func (c *Command) prepareFolders(ctx context.Context, x *execution) (err error) 
 		x.onClose(func() { alive.Close() })
 	}
 	return err
+}
+
+func (x *execution) copyWork(ctx context.Context, dir, into string) (*worktree.Stage, error) {
+	// Or the guest could be given a folder that is half applied.
+	if err := x.Host.Changes.Recover(x.say.Notice); err != nil {
+		x.say.Notice("warning: %v", err)
+	}
+	return worktree.Copy(ctx, dir, x.space.Filter, into)
 }
 
 // Place is the name that the caller gave an input.

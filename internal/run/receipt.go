@@ -47,7 +47,10 @@ func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failur
 	}
 	r.Denials = usage.Denials
 	for _, e := range f.Exposures {
-		r.Services[e.URL] = receipt.Traffic(usage.Services[e.URL])
+		r.Services[e.URL] = receipt.Traffic{}
+	}
+	for url, traffic := range usage.Services { // a sandbox may have been allowed more since it started
+		r.Services[url] = receipt.Traffic(traffic)
 	}
 	return r
 }

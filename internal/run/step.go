@@ -185,6 +185,17 @@ func (u *use) advise(err error) error {
 	return advice.On(err)
 }
 
+func (u *use) tellFailures() {
+	failures := u.session.Failures()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, failure := range failures {
+		if isNews(&u.failed, failure, maxShown) {
+			u.x.events.Notice("step %q: %s", u.Name, failure)
+		}
+	}
+}
+
 // End may be repeated.
 func (u *use) End(ctx context.Context) {
 	if u.reserved == nil {
@@ -193,16 +204,13 @@ func (u *use) End(ctx context.Context) {
 	if u == &u.first {
 		u.log.Close()
 	}
-	usage, failures := u.session.Close(), u.session.Failures()
+	usage := u.session.Close()
 	u.mu.Lock()
 	u.usage.Add(usage)
-	for _, failure := range failures {
-		// After a Ctrl-C, a broken request is not the service's doing.
-		if !errors.Is(ctx.Err(), context.Canceled) && isNews(&u.failed, failure, maxShown) {
-			u.x.events.Notice("step %q: %s", u.Name, failure)
-		}
-	}
 	u.mu.Unlock()
+	if !errors.Is(ctx.Err(), context.Canceled) { // after a Ctrl-C, a broken request is not the service's doing
+		u.tellFailures()
+	}
 	reserved := u.reserved
 	u.reserved = nil
 	turns.From(ctx).Later(func() { reserved.Release(ctx) })

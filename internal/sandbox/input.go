@@ -15,6 +15,12 @@ import (
 // caller types it and as a handle.
 const DataPrefix = "data:"
 
+// IsData reports whether an --in, as [NAME=]PATH, is a data disk.
+func IsData(in string) bool {
+	name, path, _ := strings.Cut(in, "=")
+	return strings.HasPrefix(in, DataPrefix) || !strings.ContainsAny(name, `/\`) && strings.HasPrefix(path, DataPrefix)
+}
+
 // Admit returns the Swap that checks each file and dir of an input to f, and makes it a handle.
 func (s *Space) Admit(f *contract.Func) files.Swap {
 	return func(kind value.Kind, at, path string) (string, error) {

@@ -111,10 +111,11 @@ func Fork(ctx context.Context, from, to string) error {
 func Frozen(ctx context.Context, conn io.ReadWriteCloser, do func() error) error {
 	hold, release := io.Pipe()
 	defer release.Close()
-	frozen, ended := make(chan struct{}, 1), make(chan error, 1)
+	frozen, ended := make(chan struct{}), make(chan error, 1)
+	told := sync.OnceFunc(func() { close(frozen) })
 	go func() {
 		_, err := Call(ctx, conn, Job{Stdin: hold, Stdout: writerFunc(func(p []byte) (int, error) {
-			frozen <- struct{}{}
+			told()
 			return len(p), nil
 		})})
 		ended <- err

@@ -189,6 +189,9 @@ func (s *Store) Remove(what string) (gone bool, err error) {
 		if gone = len(c.namesOf(d)) == 0; !gone {
 			return nil
 		}
+		if s.config.Users != nil && s.config.Users(d) != nil {
+			return fault.Refused("the sandbox %s starts from the image %s: remove that first, with cordon sandbox rm", text.List(s.config.Users(d)), what)
+		}
 		delete(c.Images, d)
 		return s.config.Cache.Remove(rootKind, key(d, arch))
 	})

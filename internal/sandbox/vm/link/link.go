@@ -178,6 +178,7 @@ func (l *Link) stop(err error) {
 	l.resetAll(l.peer)
 	for _, c := range []*Conn{l.Messages, l.Stdin} {
 		c.peerClosed = true
+		c.finish()
 		c.changed.Broadcast()
 	}
 	l.queued.Broadcast()

@@ -49,7 +49,7 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 	guard.Stdin, guard.Env, guard.SysProcAttr = lifeline, []string{}, &syscall.SysProcAttr{Setpgid: true}
 	err := cmp.Or(err1, err2, err3, err4, err5)
 	if err == nil {
-		err = startWithoutInherited(guard)
+		err = proc.StartWithoutInherited(guard)
 	}
 	if err != nil {
 		closeAll(held, log)
@@ -68,7 +68,7 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(p.done)
-		p.err = startWithoutInherited(cmd)
+		p.err = proc.StartWithoutInherited(cmd)
 		closeAll(logger, informer)
 		close(started)
 		if p.err == nil {
@@ -96,26 +96,6 @@ func startProcess(jail, argv []string, files []*os.File) (*process, error) {
 		return qemu.Release()
 	})
 	return p, nil
-}
-
-// startWithoutInherited starts cmd with only the descriptors that it lists. Go
-// would pass on any other that lacks close-on-exec, and that flag belongs to the
-// program that embeds us. A nil in ExtraFiles closes a descriptor in the child
-// alone. If one is opened between the listing and the fork, the seal refuses it.
-func startWithoutInherited(cmd *exec.Cmd) error {
-	open, err := os.ReadDir(proc.Self.Path("fd"))
-	if err != nil {
-		return err
-	}
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
-			for 3+len(cmd.ExtraFiles) <= fd {
-				cmd.ExtraFiles = append(cmd.ExtraFiles, nil)
-			}
-		}
-	}
-	return cmd.Start()
 }
 
 // await waits for the jail to end, and puts the start of its log into any error.

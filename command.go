@@ -60,13 +60,9 @@ func Run(ctx context.Context, cfg Config, c Command) (status int, r *Receipt, er
 	if err != nil {
 		return 0, nil, err
 	}
-	c.AnyFile = true
-	work := &run.Command{Names: map[string]string{}, Env: c.Env, User: c.User, Dir: c.Dir, Work: c.Work, SaveImage: c.SaveImage,
-		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: c.Terminal}
-	own, err := c.contract(ctx, h, work)
-	if flaw, ok := errors.AsType[*contract.Error](err); ok {
-		return 0, nil, fault.Invalid("%w", flaw.Err)
-	} else if err != nil {
+	work := new(run.Command)
+	own, err := c.prepare(ctx, h, work)
+	if err != nil {
 		return 0, nil, err
 	}
 	seen := witness{details: journal.Details{Image: c.Image, Command: c.Args}}
@@ -75,10 +71,27 @@ func Run(ctx context.Context, cfg Config, c Command) (status int, r *Receipt, er
 	if cfg.Journal && r != nil && !errors.Is(err, ErrUnlogged) {
 		seen.keep(h, r.record)
 	}
-	if step, ok := errors.AsType[run.StepError](err); ok { // the caller knows of no step
-		err = step.Err
+	return work.Exit, r, withoutStep(err)
+}
+
+// prepare fills in work, and returns the contract to do it under.
+func (c *Command) prepare(ctx context.Context, h *host.Host, work *run.Command) (contract.Own, error) {
+	c.AnyFile = true
+	*work = run.Command{Names: map[string]string{}, Env: c.Env, User: c.User, Dir: c.Dir, Work: c.Work, SaveImage: c.SaveImage,
+		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Terminal: c.Terminal}
+	own, err := c.contract(ctx, h, work)
+	if flaw, ok := errors.AsType[*contract.Error](err); ok {
+		err = fault.Invalid("%w", flaw.Err)
 	}
-	return work.Exit, r, err
+	return own, err
+}
+
+// withoutStep words err for a caller who knows of no step.
+func withoutStep(err error) error {
+	if step, ok := errors.AsType[run.StepError](err); ok {
+		return step.Err
+	}
+	return err
 }
 
 // execute does one piece of work under a contract of the caller's own.

@@ -62,6 +62,9 @@ func (c *Command) contract(ctx context.Context, h *host.Host, work *run.Command)
 func (c *Command) task(networked bool) (contract.Task, error) {
 	task := contract.Task{Command: c.Args, CPUs: cmp.Or(c.CPUs, contract.DefaultCPUs), Disk: cmp.Or(c.Disk, contract.DefaultDisk),
 		Limits: contract.DefaultLimits(contract.VM, networked)}
+	if c.lasting != "" && *c.Tier == int(policy.Networked) { // a sandbox may be allowed hosts later
+		networked, task.Limits = true, contract.DefaultLimits(contract.VM, true)
+	}
 	l := &task.Limits
 	l.Timeout, l.Memory, l.MaxOutput = cmp.Or(c.Timeout, contract.NoTimeLimit), cmp.Or(c.Memory, l.Memory), task.Disk
 	l.MaxRequests = cmp.Or(c.MaxRequests, l.MaxRequests)
@@ -118,17 +121,9 @@ func (c *Command) input(i int, given string, names map[string]string) (value.Fie
 func allowedServices(hosts []string) (map[string]contract.Service, error) {
 	var all []policy.Service
 	for _, host := range hosts {
-		url := strings.TrimSpace(host)
-		if !strings.Contains(url, "://") {
-			url = "https://" + url
-		}
-		s, err := policy.ParseService(url)
+		s, err := parseHost(host)
 		if err != nil {
 			return nil, fault.Invalid("--allow-host: %w", err)
-		}
-		covers := func(wide, narrow policy.Service) bool {
-			return wide.Scheme() == narrow.Scheme() && wide.Port() == narrow.Port() && wide.CoversHost(narrow) &&
-				strings.HasPrefix(narrow.Prefix()+"/", wide.Prefix()+"/")
 		}
 		if slices.ContainsFunc(all, func(o policy.Service) bool { return covers(o, s) }) {
 			continue
@@ -144,4 +139,17 @@ func allowedServices(hosts []string) (map[string]contract.Service, error) {
 		services[fmt.Sprint("host", i)] = contract.Service{URL: s.String()}
 	}
 	return services, nil
+}
+
+func parseHost(host string) (policy.Service, error) {
+	url := strings.TrimSpace(host)
+	if !strings.Contains(url, "://") {
+		url = "https://" + url
+	}
+	return policy.ParseService(url)
+}
+
+func covers(wide, narrow policy.Service) bool {
+	return wide.Scheme() == narrow.Scheme() && wide.Port() == narrow.Port() && wide.CoversHost(narrow) &&
+		strings.HasPrefix(narrow.Prefix()+"/", wide.Prefix()+"/")
 }

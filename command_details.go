@@ -1,7 +1,6 @@
 package cordon
 
 import (
-	"regexp"
 	"sync"
 
 	"example.com/cordon/internal/event"

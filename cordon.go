@@ -2,7 +2,7 @@
 //
 // Open a bundle, Inspect it to see which parts of the input can reach which
 // service, Endorse it by its identity, then Prepare a function and Call it.
-// Run runs a Linux command in a sealed VM. Tasks run in cordon-wasm and
+// Run runs a Linux command in a sealed VM, and a Sandbox is such a VM that lasts. Tasks run in cordon-wasm and
 // cordon-guest, separate programs that must be installed.
 package cordon
 
@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/keeper"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/run"
 )
@@ -29,8 +30,9 @@ var (
 
 // Errors of the machine's that a caller may want to tell apart.
 var (
-	ErrTimedOut = run.ErrTimedOut // a Command passed its Timeout
-	ErrUnlogged = run.ErrUnlogged // the work succeeded and has its result, but see Config.Journal
+	ErrTimedOut = run.ErrTimedOut   // a Command passed its Timeout
+	ErrStopped  = keeper.ErrStopped // a Sandbox is not running
+	ErrUnlogged = run.ErrUnlogged   // the work succeeded and has its result, but see Config.Journal
 )
 
 // A StepError is the error, for errors.As, of a call that failed because a step did. It has
@@ -47,7 +49,7 @@ type Config struct {
 	// Cache holds what can be rebuilt. The default is $CORDON_CACHE, or cordon in the user's cache folder
 	// (on Windows, %LocalAppData%\cordon\cache).
 	Cache string
-	// Bin holds cordon-wasm. The default is the folder of this program, and then $PATH.
+	// Bin holds cordon-wasm and, for a Sandbox, cordon. The default is the folder of this program, and then $PATH.
 	Bin string
 	// Log gets tasks' logs, denials and notices, as lines that are safe to display. The default drops them.
 	Log io.Writer

@@ -61,6 +61,8 @@ type Options struct {
 	Screener, ScreenerImage, Label      string
 	MaxReleasedBytes                    int64
 	MaxReleasedFiles, MaxReleasesPerDay int
+
+	lasting string // the salt of a sandbox, if they are one's
 }
 
 func (o Options) request() (plan.Request, error) {
@@ -108,7 +110,7 @@ func (b *Bundle) runner(endorsed *trust.Endorsed, function string, o Options, ad
 	if cfg.Machines, err = o.hypervisor(b.host); err != nil {
 		return nil, err
 	}
-	network := egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets, OAuth: o.OAuth, Retries: o.Retry, Notice: b.host.Events.Notice}
+	network := egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets, OAuth: o.OAuth, Retries: o.Retry, Lasting: o.lasting, Notice: b.host.Events.Notice}
 	if cfg.Network, err = egress.New(network); err != nil {
 		return nil, err
 	}

@@ -59,8 +59,12 @@ func callCommand() *cobra.Command {
 
 func addFileFlags(flags *pflag.FlagSet, opts *cordon.Options) {
 	flags.StringVar(&opts.Out, "out", "", "deliver the result's files to `DIR`, overwriting nothing")
-	flags.StringArrayVar(&opts.Include, "include", nil, "let in a path that looks like a secret: `PATTERN`")
-	flags.StringArrayVar(&opts.Exclude, "exclude", nil, "leave paths out of folders: `PATTERN`")
+	addFilterFlags(flags, &opts.Include, &opts.Exclude)
+}
+
+func addFilterFlags(flags *pflag.FlagSet, include, exclude *[]string) {
+	flags.StringArrayVar(include, "include", nil, "let in a path that looks like a secret: `PATTERN`")
+	flags.StringArrayVar(exclude, "exclude", nil, "leave paths out of folders: `PATTERN`")
 }
 
 func addEgressFlags(flags *pflag.FlagSet, cfg *cordon.Options) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
@@ -16,13 +17,49 @@ import (
 )
 
 const whichRun = `RUN is a run's ID, the start of one, or last. The default is the last run on the
-folder that you are in. If that is in doubt, the runs are listed for you to choose.`
+folder that you are in. If that is in doubt, the runs are listed for you to choose.
+
+NAME is a sandbox. Its changes count from what was last applied, and apply writes
+what cordon changes last showed, if you have looked since then.`
+
+// changeSource is a run or a sandbox.
+type changeSource interface {
+	Changes(context.Context) (*cordon.Changes, error)
+	Apply(context.Context) (cordon.ChangeSummary, error)
+	Branch(ctx context.Context, name string) (cordon.Branch, error)
+}
+
+// sourceOf returns what args name, and the word for it.
+func sourceOf(h *host.Host, args []string) (source changeSource, kind string) {
+	name := strings.Join(args, "")
+	if s, err := cordon.OpenSandbox(config, name); err == nil {
+		return s, "sandbox"
+	}
+	return keptRun{h, name}, "run"
+}
+
+type keptRun struct {
+	*host.Host
+	name string
+}
+
+func (r keptRun) Changes(context.Context) (*cordon.Changes, error) {
+	return r.Host.Changes.Load(r.name)
+}
+
+func (r keptRun) Apply(ctx context.Context) (cordon.ChangeSummary, error) {
+	return r.Host.Changes.Apply(ctx, r.name, r.Events.Notice)
+}
+
+func (r keptRun) Branch(ctx context.Context, name string) (cordon.Branch, error) {
+	return r.Host.Changes.Branch(ctx, r.name, name, r.Events.Notice)
+}
 
 func changesCommand() *cobra.Command {
 	var stat, list, discard bool
 	cmd := &cobra.Command{
-		Use:     "changes [RUN]",
-		Short:   "Show what a run changed in its --work folder, as a diff",
+		Use:     "changes [RUN | NAME]",
+		Short:   "Show what a run or a sandbox changed in its --work folder, as a diff",
 		Long:    whichRun,
 		Example: "  cordon changes\n  cordon changes --stat\n  cordon changes --discard last\n  cordon changes | git apply --include 'src/*'",
 		Args:    arguments(0, 1),
@@ -32,10 +69,13 @@ func changesCommand() *cobra.Command {
 			} else if list {
 				return listChanges(h.Changes)
 			}
-			if discard {
+			source, kind := sourceOf(h, args)
+			if discard && kind != "run" {
+				return fault.Invalid("a sandbox's changes are on its disk: undo them there, or use cordon sandbox rm --force")
+			} else if discard {
 				return discardChanges(h, strings.Join(args, ""))
 			}
-			changes, err := h.Changes.Load(strings.Join(args, ""))
+			changes, err := source.Changes(ctx)
 			if err != nil {
 				return err
 			}
@@ -50,7 +90,7 @@ func changesCommand() *cobra.Command {
 			}
 			if err == nil {
 				summary := changes.Summary()
-				sayChanges("Run %s, in %s: %s.", summary)
+				sayChanges(strings.ToUpper(kind[:1])+kind[1:]+" %s, in %s: %s.", kind, summary)
 				if !summary.Empty() {
 					sayCommits(summary)
 				}
@@ -68,39 +108,40 @@ func changesCommand() *cobra.Command {
 func applyCommand() *cobra.Command {
 	var branch string
 	cmd := &cobra.Command{
-		Use:     "apply [RUN]",
-		Short:   "Write a run's changes to its --work folder, all or nothing",
+		Use:     "apply [RUN | NAME]",
+		Short:   "Write the changes of a run or a sandbox to its --work folder, all or nothing",
 		Long:    whichRun,
 		Example: "  cordon apply\n  cordon apply --branch agent/fix",
 		Args:    arguments(0, 1),
 	}
 	cmd.RunE = action(func(ctx context.Context, h *host.Host, args []string) error {
+		source, kind := sourceOf(h, args)
 		if cmd.Flags().Changed("branch") { // an empty name must not write the files
-			return makeBranch(ctx, h, strings.Join(args, ""), branch)
+			return makeBranch(ctx, source, kind, branch)
 		}
-		summary, err := h.Changes.Apply(ctx, strings.Join(args, ""), h.Events.Notice)
+		summary, err := source.Apply(ctx)
 		if err != nil {
 			return err
 		}
-		sayChanges("Applied run %s to %s: %s.", summary)
-		if summary.Commits > 0 && !summary.Empty() {
+		sayChanges("Applied "+kind+" %s to %s: %s.", kind, summary)
+		if summary.Commits > 0 && !summary.Empty() && kind == "run" {
 			say("That wrote the files only, and forgot the run's %s: --branch keeps commits.", text.Count(summary.Commits, "commit"))
 		}
 		return nil
 	})
-	cmd.Flags().StringVar(&branch, "branch", "", "add the run's commits as a new branch `NAME`, and leave the files alone")
+	cmd.Flags().StringVar(&branch, "branch", "", "add the commits as a new branch `BRANCH`, and leave the files alone")
 	return cmd
 }
 
-func makeBranch(ctx context.Context, h *host.Host, run, name string) error {
-	b, err := h.Changes.Branch(ctx, run, name, h.Events.Notice)
+func makeBranch(ctx context.Context, source changeSource, kind, name string) error {
+	b, err := source.Branch(ctx, name)
 	if err != nil {
 		return err
 	}
-	say("Made the branch %s in %s, with %s from run %s.", name, b.Dir, text.Count(b.Commits, "commit"), b.Run)
+	say("Made the branch %s in %s, with %s from %s %s.", name, b.Dir, text.Count(b.Commits, "commit"), kind, b.Run)
 	sayActive(b.Active)
 	if b.Uncommitted != nil {
-		say("The run is still kept, since the branch lacks what it did not commit: %s. See cordon changes %s.", files.Some(b.Uncommitted), b.Run)
+		say("The %s is still kept, since the branch lacks what it did not commit: %s. See cordon changes %s.", kind, files.Some(b.Uncommitted), b.Run)
 	}
 	return nil
 }
@@ -117,8 +158,12 @@ func discardChanges(h *host.Host, run string) error {
 }
 
 // sayChanges fills format with the run, its folder and its counts.
-func sayChanges(format string, s worktree.Summary) {
-	if s.Empty() && s.Commits > 0 {
+func sayChanges(format, kind string, s worktree.Summary) {
+	if s.Empty() && kind != "run" {
+		say("Sandbox %s has changed no file in %s, beyond what was applied.", s.Run, s.Dir)
+		sayCommits(s)
+		return
+	} else if s.Empty() && s.Commits > 0 {
 		say("Run %s changed no file in %s.", s.Run, s.Dir)
 		sayCommits(s)
 		return

@@ -17,6 +17,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/text"
 )
@@ -26,12 +27,14 @@ type logFlags struct{ verify, asJSON, details, forget bool }
 func logCommand() *cobra.Command {
 	var f logFlags
 	cmd := &cobra.Command{
-		Use:   "log [RUN | last]",
+		Use:   "log [RUN | last | SANDBOX]",
 		Short: "Show past runs and endorsements, or one run's receipt",
 		Long:  "Exits 3 if the log's hash chain is broken. With a run, it checks only that entry and the log's length.",
 		Args:  arguments(0, 1),
 		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
 			switch {
+			case len(args) == 1 && lasting.IsName(args[0]):
+				return f.oneSandbox(h.Journal, args[0])
 			case len(args) == 1:
 				return f.oneRun(h.Journal, args[0])
 			case f.forget:
@@ -44,12 +47,12 @@ func logCommand() *cobra.Command {
 				}
 				return err
 			}
-			return f.list(h.Journal)
+			return f.list(h.Journal, func(journal.Entry) bool { return true })
 		}),
 	}
 	cmd.Flags().BoolVar(&f.verify, "verify", false, "only check the chain, and print its last hash")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON Lines")
-	cmd.Flags().BoolVar(&f.details, "details", false, "show the command of each cordon run, and the names that it was denied")
+	cmd.Flags().BoolVar(&f.details, "details", false, "show the commands of each cordon run and sandbox, and the names that it was denied")
 	cmd.Flags().BoolVar(&f.forget, "forget", false, "delete those details, of one run or of all; the log stays whole")
 	cmd.MarkFlagsMutuallyExclusive("verify", "details", "forget")
 	return cmd
@@ -81,15 +84,42 @@ func (f logFlags) oneRun(log *journal.Journal, name string) error {
 	return errors.Join(err, broken)
 }
 
-func (f logFlags) list(log *journal.Journal) error {
+// oneSandbox shows when a sandbox was started, allowed or denied a host, and what was done in it.
+func (f logFlags) oneSandbox(log *journal.Journal, name string) error {
+	runs := map[string]bool{}
+	var unforgotten error
+	f.details = !f.forget
+	err := f.list(log, func(e journal.Entry) bool {
+		if e.Sandbox == name {
+			if runs[e.Run] = true; f.forget && e.Run != "" {
+				unforgotten = cmp.Or(unforgotten, log.Forget(e.Run))
+			}
+		}
+		return !f.forget && (e.Sandbox == name || e.Receipt != nil && e.Receipt.Run != "" && runs[e.Receipt.Run])
+	})
+	if err == nil && len(runs) == 0 {
+		return fault.Invalid("the log has no run %.40q, and no such sandbox; see cordon log", name)
+	}
+	return errors.Join(err, unforgotten)
+}
+
+func (f logFlags) list(log *journal.Journal, wanted func(journal.Entry) bool) error {
 	out := bufio.NewWriter(os.Stdout)
 	var unread error
+	started := map[string]bool{} // the details of a sandbox go with its start
 	_, err := log.Read(func(e journal.Entry) {
+		if !wanted(e) {
+			return
+		}
+		run := e.Run
+		if e.Receipt != nil && !started[journal.RunOf(e.Receipt)] {
+			run = journal.RunOf(e.Receipt)
+		}
 		var d *journal.Details
-		if f.details && e.Receipt != nil {
+		if f.details {
 			var problem error
-			d, problem = log.Details(journal.RunOf(e.Receipt))
-			unread = cmp.Or(unread, problem)
+			d, problem = log.Details(run)
+			unread, started[e.Run] = cmp.Or(unread, problem), true
 		}
 		showEntry(out, e, d, f.asJSON)
 	})
@@ -106,12 +136,16 @@ func showEntry(out *bufio.Writer, e journal.Entry, d *journal.Details, asJSON bo
 		return
 	}
 	what := fmt.Sprintf("%s %s (%s)", e.Event, e.Contract, e.Identity.Short())
-	if r := e.Receipt; r != nil {
+	var denials int64
+	if e.Sandbox != "" {
+		what = fmt.Sprintf("sandbox %s: %s %s", e.Sandbox, e.Event, e.Host+e.Run)
+	} else if r := e.Receipt; r != nil {
+		denials = r.Denials
 		what = fmt.Sprintf("run %s: %s %s (%s) %s", journal.RunOf(r), r.Contract, r.Function, r.Identity.Short(), r.Outcome)
 	}
 	fmt.Fprintln(out, e.Time.Local().Format(time.DateTime)+" ", text.Escape(what))
 	if d != nil {
-		showDetails(out, "    ", d, e.Receipt.Denials)
+		showDetails(out, "    ", d, denials)
 	}
 }
 
@@ -120,9 +154,16 @@ func showDetails(out io.Writer, indent string, d *journal.Details, denials int64
 	if d.Image != "" {
 		line("image: " + quoteWords(d.Image))
 	}
-	line("command: " + cmp.Or(quoteWords(d.Command...), "(the image's own)"))
+	if !d.Lasting {
+		line("command: " + cmp.Or(quoteWords(d.Command...), "(the image's own)"))
+	}
+	for _, command := range d.Commands {
+		line("command: " + quoteWords(command...))
+	}
 	if denials > 0 {
 		line("denied " + text.Count(denials, "request") + ". The command chose these names, and there may be more:")
+	} else if d.Denied != nil {
+		line("denied these names, which its commands chose, and perhaps more:")
 	}
 	for _, name := range d.Denied {
 		line("  " + quoteWords(name))

@@ -65,13 +65,13 @@ exits only 0 or 125.`,
 		if f.Args = args; len(args) == 0 {
 			f.Args = saved
 		}
-		if cmd.Flags().Changed("tier") {
-			f.Tier = &f.tier
+		if err = f.complete(ctx, cmd.Flags()); err == nil {
+			err = f.run(ctx)
 		}
 		if f.Screen {
-			return screenedExit(f.run(ctx))
+			return screenedExit(err)
 		}
-		return f.run(ctx)
+		return err
 	})
 	cmd.Flags().SetInterspersed(false) // the command's flags are its own
 	profile.add(cmd.Flags())
@@ -83,14 +83,8 @@ exits only 0 or 125.`,
 func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Image, "image", "", "the root filesystem: a name, an OCI reference or an archive, as `IMAGE` (default busybox)")
 	flags.StringArrayVar(&f.Inputs, "in", nil, "show a file or folder, read-only, at /in/NAME: `[NAME=]PATH`")
-	flags.StringArrayVarP(&f.Env, "env", "e", nil, "set a variable: `NAME=VALUE`")
-	flags.StringArrayVar(&f.envFiles, "env-file", nil, "set the variables in `FILE`, one NAME=VALUE a line")
-	flags.StringVarP(&f.Dir, "workdir", "w", "", "start the command in the VM's folder `PATH` (default /work with --work, or the image's)")
-	flags.StringVarP(&f.User, "user", "u", "", "run the command as `USER[:GROUP]`, by name or number (default the image's)")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "leave out Cordon's progress and advice, but not warnings or errors")
+	f.addProcess(flags, "/work with --work, or the image's", "the image's")
 	flags.IntVar(&f.tier, "tier", 0, "how little to trust the command, `N` from 0 to 3 (default 0, or 1 with --allow-host)")
-	flags.BoolVarP(&f.Interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
-	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal; Ctrl-] twice stops it")
 	flags.StringArrayVar(&f.AllowHosts, "allow-host", nil, "let the command reach `HOST` over HTTPS; or *.HOST, or a service URL")
 	flags.Int64Var(&f.MaxRequests, "max-requests", 0, "allow at most `N` requests (default 100000)")
 	flags.StringVar(&f.Work, "work", "", "work on a copy of `DIR`, at /work; see cordon changes and cordon apply")
@@ -98,12 +92,23 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.VarP((*sizeFlag)(&f.Memory), "memory", "m", "memory (default 512MiB)")
 	flags.Var((*sizeFlag)(&f.Disk), "disk", "space for all that the command writes (default 4GiB)")
 	flags.IntVar(&f.CPUs, "cpus", 0, "give it `N` processors (default 1)")
-	flags.DurationVar(&f.Timeout, "timeout", 0, "stop the command after `TIME` (default never)")
 	addFileFlags(flags, &f.Options)
 	addVMFlags(flags, &f.Options)
 	addGateFlags(flags, &f.Options)
 	addEgressFlags(flags, &f.Options)
 	f.receipt.add(flags)
+}
+
+// addProcess adds the flags that sandbox exec has too. dir and user describe their defaults.
+func (f *runFlags) addProcess(flags *pflag.FlagSet, dir, user string) {
+	flags.StringArrayVarP(&f.Env, "env", "e", nil, "set a variable: `NAME=VALUE`")
+	flags.StringArrayVar(&f.envFiles, "env-file", nil, "set the variables in `FILE`, one NAME=VALUE a line")
+	flags.StringVarP(&f.Dir, "workdir", "w", "", "start the command in the VM's folder `PATH` (default "+dir+")")
+	flags.StringVarP(&f.User, "user", "u", "", "run the command as `USER[:GROUP]`, by name or number (default "+user+")")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "leave out Cordon's progress and advice, but not warnings or errors")
+	flags.BoolVarP(&f.Interactive, "interactive", "i", false, "pass on stdin even if it is a terminal")
+	flags.BoolVarP(&f.tty, "tty", "t", false, "give the command a terminal; Ctrl-] twice stops it")
+	flags.DurationVar(&f.Timeout, "timeout", 0, "stop the command after `TIME` (default never)")
 }
 
 func addVMFlags(flags *pflag.FlagSet, opts *cordon.Options) {
@@ -114,24 +119,40 @@ func addVMFlags(flags *pflag.FlagSet, opts *cordon.Options) {
 	flags.BoolVar(&opts.AllowUnmeasured, "allow-unmeasured", false, "run tiers 2 and 3 and the screen on Hyper-V, which cannot show that a VM has no live channel")
 }
 
-func (f *runFlags) run(ctx context.Context) error {
+// complete checks the flags of a new VM, and puts into its Command what they say.
+func (f *runFlags) complete(ctx context.Context, flags *pflag.FlagSet) error {
+	if flags.Changed("tier") {
+		f.Tier = &f.tier
+	}
+	if f.Dir != "" && !strings.HasPrefix(f.Dir, "/") {
+		return fault.Invalid("-w %s: write an absolute path in the VM, such as /work/src; to work on a folder of yours, use --work", f.Dir)
+	}
+	return f.readEnv(ctx)
+}
+
+func (f *runFlags) readEnv(ctx context.Context) error {
 	for _, variable := range f.Env {
 		if name, _, ok := strings.Cut(variable, "="); !ok || name == "" {
 			return fault.Invalid("-e %s: write NAME=VALUE; Cordon passes on nothing of your environment by itself", variable)
 		}
 	}
-	if f.Dir != "" && !strings.HasPrefix(f.Dir, "/") {
-		return fault.Invalid("-w %s: write an absolute path in the VM, such as /work/src; to work on a folder of yours, use --work", f.Dir)
-	}
 	fromFiles, err := interruptible(ctx, func() ([]string, error) { return readEnvFiles(f.envFiles) })
-	if err != nil {
-		return err
-	}
 	f.Env = slices.Concat(fromFiles, f.Env)
+	return err
+}
+
+func (f *runFlags) run(ctx context.Context) error {
 	if err := f.receipt.check(f.envFiles...); err != nil {
 		return err
 	}
-	status, r, err := f.attached(ctx)
+	var r *cordon.Receipt
+	d := new(runDisplay)
+	status, err := f.attached(ctx, d, func(ctx context.Context, cfg cordon.Config) (status int, err error) {
+		if status, r, err = cordon.Run(ctx, cfg, f.Command); r != nil {
+			d.sumUp(contents(r).Denials)
+		}
+		return status, err
+	})
 	if status == exitNotFound {
 		say("cordon: status 127 means that a program was not found. The image is %s: choose one that has it with --image", cmp.Or(f.Image, "busybox, the default"))
 	}

@@ -40,10 +40,12 @@ func explainDockerFlag(_ *cobra.Command, err error) error {
 	case "volume", "mount":
 		return fmt.Errorf("%w; %s", err, volumeHint)
 	case "rm":
-		return fmt.Errorf("%w; leave it out, since a VM never outlives its run", err)
+		return fmt.Errorf("%w; leave it out, since a VM never outlives its run, and a sandbox lasts until cordon sandbox rm", err)
 	case "entrypoint":
 		return fmt.Errorf("%w; a command after -- runs in place of the image's entry point", err)
-	case "network", "net", "publish", "p":
+	case "publish", "p":
+		return fmt.Errorf("%w; the VM has no network adapter, and only a sandbox publishes ports: see cordon sandbox create", err)
+	case "network", "net":
 		return fmt.Errorf("%w; the VM has no network adapter, and reaches only what --allow-host names", err)
 	}
 	return err

@@ -16,8 +16,8 @@ import (
 	"example.com/cordon/internal/text"
 )
 
-// attached runs the command on Cordon's own streams, or on its terminal.
-func (f *runFlags) attached(ctx context.Context) (int, *cordon.Receipt, error) {
+// attached gives the command Cordon's own streams or its terminal, and calls run with events going to d.
+func (f *runFlags) attached(ctx context.Context, d *runDisplay, run func(context.Context, cordon.Config) (int, error)) (int, error) {
 	if f.Interactive || !isTerminal(os.Stdin) && !isNull(os.Stdin) {
 		f.Stdin = os.Stdin
 	}
@@ -28,7 +28,7 @@ func (f *runFlags) attached(ctx context.Context) (int, *cordon.Receipt, error) {
 
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
-	d := &runDisplay{quiet: f.quiet, to: os.Stderr}
+	d.quiet, d.to = f.quiet, os.Stderr
 	defer d.close()
 	if f.tty {
 		f.Env = append([]string{"TERM=xterm-256color"}, f.Env...) // what the filter lets through
@@ -36,16 +36,13 @@ func (f *runFlags) attached(ctx context.Context) (int, *cordon.Receipt, error) {
 	}
 	cfg := config
 	cfg.Events = d.show
-	status, r, err := cordon.Run(ctx, cfg, f.Command)
-	if r != nil {
-		d.sumUp(contents(r).Denials)
-	}
-	return status, r, err
+	return run(ctx, cfg)
 }
 
 // A runDisplay shows a command's events, and gathers the flags that would have allowed what was denied.
 type runDisplay struct {
-	quiet bool
+	quiet   bool
+	sandbox string // if the command is in one
 
 	mu      sync.Mutex
 	to      io.Writer
@@ -74,8 +71,11 @@ func (d *runDisplay) show(e event.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if e.Allow != "" {
-		d.flags = append(d.flags, allowFlag(e.Allow))
-		e.Text = fmt.Sprintf("denied %s (%s would allow it)", e.Request, allowFlag(e.Allow))
+		remedy := allowFlag(e.Allow)
+		if d.flags = append(d.flags, remedy); d.sandbox != "" {
+			remedy = strings.Replace(remedy, "--allow-host", "cordon sandbox allow "+d.sandbox, 1)
+		}
+		e.Text = fmt.Sprintf("denied %s (%s would allow it)", e.Request, remedy)
 	}
 	if e.Kind == event.Denial { // of no step that the user knows
 		e.Kind = event.Notice

@@ -9,8 +9,10 @@ import (
 	"runtime"
 	"time"
 
+	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/trust"
@@ -30,8 +32,7 @@ type Host struct {
 	Events  event.Sink
 	// Platform is how this system runs VMs, or nil if it cannot.
 	Platform Platform
-
-	bin string
+	Bin      string // has Cordon's programs, if they are not beside this one
 }
 
 // Open touches no file.
@@ -41,7 +42,12 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{Home: home, Cache: store.OpenCache(cache), Trust: trust.Open(home), Journal: journal.Open(home),
-		Changes: worktree.Open(home), Events: events, Platform: local, bin: cfg.Bin}
+		Changes: worktree.Open(home), Events: events, Platform: local, Bin: cfg.Bin}
+	if h.Bin != "" { // for a keeper, which has another working folder
+		if h.Bin, err = filepath.Abs(h.Bin); err != nil {
+			return nil, err
+		}
+	}
 	h.Cache.Notice, h.Cache.Keep, h.Trust.Record = events.Notice, image.Irreplaceable, h.logEndorsement
 	h.Cache.Max, err = cacheMax()
 	return h, err

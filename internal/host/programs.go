@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"example.com/cordon/internal/author"
@@ -17,7 +18,7 @@ import (
 
 // program finds one of Cordon's own programs.
 func (h *Host) program(name string) (string, error) {
-	dir := h.bin
+	dir := h.Bin
 	if dir == "" {
 		self, err := os.Executable()
 		if err != nil {
@@ -29,7 +30,7 @@ func (h *Host) program(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err = os.Stat(path); err != nil && h.bin == "" {
+	if _, err = os.Stat(path); err != nil && h.Bin == "" {
 		path, err = exec.LookPath(name)
 	}
 	if err != nil {
@@ -40,7 +41,7 @@ func (h *Host) program(name string) (string, error) {
 
 // Keeper finds the program that keeps a sandbox: cordon, even if this one has been given another name.
 func (h *Host) Keeper() (string, error) {
-	if info, ok := debug.ReadBuildInfo(); ok && h.bin == "" && info.Path == "example.com/cordon/cmd/cordon" {
+	if info, ok := debug.ReadBuildInfo(); ok && h.Bin == "" && info.Path == "example.com/cordon/cmd/cordon" {
 		return os.Executable()
 	}
 	return h.program("cordon")

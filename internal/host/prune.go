@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/text"
 )

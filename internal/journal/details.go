@@ -1,11 +1,13 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 
@@ -20,7 +22,8 @@ type Details struct {
 	Image   string   `json:"image,omitempty"`   // as the caller named it
 	Command []string `json:"command,omitempty"` // none for the image's own
 	Denied  []string `json:"denied,omitempty"`  // names that the guest chose
-	// Commands are the latest that were run in a sandbox.
+	// A sandbox's run is Lasting, and has the latest Commands that were run in it.
+	Lasting  bool       `json:"lasting,omitempty"`
 	Commands [][]string `json:"commands,omitempty"`
 }
 
@@ -28,7 +31,7 @@ const (
 	maxDenied     = 50
 	maxCommands   = 100
 	maxWord       = 1000 // characters
-	maxDeniedName = 280 // characters: room for any scheme, host name and port
+	maxDeniedName = 280  // characters: room for any scheme, host name and port
 )
 
 // DeniedName returns the origin in the description of a denied request, or "".
@@ -75,7 +78,7 @@ func (j *Journal) Keep(run string, d Details) error {
 	return store.WriteJSON(path, 0o600, d)
 }
 
-// Amend changes the details of a run that is under way, which only its own process does.
+// Amend changes the details of a sandbox's run, which only its keeper does.
 func (j *Journal) Amend(run string, change func(*Details)) error {
 	j.amending.Lock()
 	defer j.amending.Unlock()
@@ -83,7 +86,7 @@ func (j *Journal) Amend(run string, change func(*Details)) error {
 	if err != nil {
 		return err
 	}
-	d := *cmp.Or(kept, new(Details))
+	d := *cmp.Or(kept, &Details{Lasting: true})
 	if change(&d); kept != nil && reflect.DeepEqual(d, *kept) {
 		return nil
 	}

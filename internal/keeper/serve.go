@@ -54,8 +54,7 @@ func (k *keeper) serve(conn *net.UnixConn) {
 
 func (k *keeper) watch(conn *net.UnixConn, command []string) {
 	k.live.Forget()
-	_ = send(conn, reply{})
-	w := k.audience.join(conn)
+	w := k.audience.join(conn, reply{})
 	if command != nil {
 		k.note(func(d *journal.Details) { d.Ran(command) })
 	}
@@ -82,8 +81,13 @@ type watcher struct {
 	left  chan struct{} // closed once it has had its last reply
 }
 
-func (a *audience) join(to io.WriteCloser) *watcher {
+func (a *audience) join(to io.WriteCloser, first ...reply) *watcher {
 	w := &watcher{queue: make(chan reply, 1024), left: make(chan struct{})}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, r := range first {
+		w.queue <- r
+	}
 	go func() {
 		defer close(w.left)
 		defer to.Close()
@@ -91,8 +95,6 @@ func (a *audience) join(to io.WriteCloser) *watcher {
 			_ = send(to, r)
 		}
 	}()
-	a.mu.Lock()
-	defer a.mu.Unlock()
 	if a.watchers == nil {
 		a.watchers = map[*watcher]bool{}
 	}

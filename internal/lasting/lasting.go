@@ -4,6 +4,7 @@ package lasting
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"example.com/cordon/internal/digest"
@@ -41,9 +43,9 @@ type Record struct {
 
 // Settings are the flags that a sandbox was created with.
 type Settings struct {
-	Image       string        `json:"image,omitempty"`      // as the caller named it
-	Pinned      string        `json:"pinned,omitempty"`     // the same, as [REPOSITORY@]DIGEST
-	Inputs      []string      `json:"in,omitempty"`         // once they are packed, only data disks
+	Image       string        `json:"image,omitempty"`  // as the caller named it
+	Pinned      string        `json:"pinned,omitempty"` // the same, as [REPOSITORY@]DIGEST
+	Inputs      []string      `json:"in,omitempty"`     // once they are packed, only data disks
 	Work        string        `json:"work,omitempty"`
 	Root        string        `json:"root,omitempty"`
 	Include     []string      `json:"include,omitempty"`
@@ -156,10 +158,15 @@ func (f Folder) Write(r *Record) error {
 // Lock keeps other commands from starting, stopping or changing the sandbox.
 func (f Folder) Lock() (*store.Held, error) { return store.Lock(f.Dir, "the sandbox "+f.Name) }
 
+// Taken returns the error for making a sandbox whose name is in use.
+func (f Folder) Taken() error {
+	return fault.Invalid("there is already a sandbox %q: choose another name, or remove it with cordon sandbox rm %[1]s", f.Name)
+}
+
 // Make makes the folder, which is a sandbox once it has a record. The caller holds the Lock.
 func (f Folder) Make() error {
 	if f.exists() {
-		return fault.Invalid("there is already a sandbox %q: choose another name, or remove it with cordon sandbox rm %[1]s", f.Name)
+		return f.Taken()
 	}
 	return errors.Join(os.RemoveAll(f.Dir), store.Mkdir(f.Dir)) // a killed fork or rm may have left some of it
 }

@@ -2,14 +2,12 @@ package run
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,6 +17,7 @@ import (
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/plan"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/sandbox"
 )
 
@@ -27,7 +26,7 @@ type execution struct {
 	*Runner
 	plan  plan.Plan
 	tasks []sandbox.Task
-	id    string // run IDs sort by time
+	id    string
 	// events is for all that a task has a say in. Under the screen, that goes to the audit and not to the caller.
 	events event.Sink
 	space  *sandbox.Space
@@ -39,8 +38,7 @@ type execution struct {
 }
 
 func (r *Runner) begin() *execution {
-	x := &execution{Runner: r, plan: r.Plan, tasks: r.tasks, events: r.say,
-		id: strings.Replace(time.Now().UTC().Format("20060102-150405.000-"), ".", "", 1) + strings.ToLower(rand.Text()[:4])}
+	x := &execution{Runner: r, plan: r.Plan, tasks: r.tasks, events: r.say, id: runid.New()}
 	if r.Plan.Output.Pass() == nil {
 		x.gate = &gate{execution: x}
 	}

@@ -2,8 +2,10 @@
 package runid
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
+	"time"
 
 	"example.com/cordon/internal/fault"
 )
@@ -25,4 +27,9 @@ func Match(name string, ids []string) (string, error) {
 			name, strings.Join(found[max(0, len(found)-shown):], ", "))
 	}
 	return strings.Join(found, ""), nil
+}
+
+// New returns the ID of a run that begins now. IDs sort by time.
+func New() string {
+	return strings.Replace(time.Now().UTC().Format("20060102-150405.000-"), ".", "", 1) + strings.ToLower(rand.Text()[:4])
 }

@@ -87,7 +87,11 @@ func (s *Store) apply(ctx context.Context, c *Changes) error {
 
 // prepare does all that needs space, and changes nothing of the user's.
 func (s *Store) prepare(ctx context.Context, root *os.Root, c *Changes) (*journal, error) {
-	moves, err := plan(root, &files.Speller{Tree: root}, c.Changes)
+	changes := c.Changes
+	if c.sandbox != "" { // the folder may have some already, from a branch or a fork of it
+		changes = slices.DeleteFunc(slices.Clone(changes), func(ch change) bool { return holds(string(c.Dir), []change{ch}) })
+	}
+	moves, err := plan(root, &files.Speller{Tree: root}, changes)
 	if err != nil {
 		return nil, err
 	}

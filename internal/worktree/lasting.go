@@ -258,14 +258,33 @@ func (l *Lasting) Branch(ctx context.Context, r Report, branch string, notice fu
 	return b, errors.Join(store.WriteJSON(l.path(branchedName), 0o600, record), removeFrom(l.dir, shownName))
 }
 
-// Pending summarises what r has that is neither applied nor in a branch. Commits that
+// HandOver keeps the changes in r as those of a run, so that they outlast the sandbox,
+// unless all are applied or in a branch. It refuses if there are commits that cannot come back.
+func (l *Lasting) HandOver(ctx context.Context, r Report, runID string) (kept bool, err error) {
+	defer os.Remove(l.path(unshownName))
+	left, err := l.pending(ctx, r)
+	if err != nil || left.Empty() && left.Commits == 0 {
+		return false, err
+	}
+	lock, err := l.store.lock()
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	if err := store.Rename(l.path(unshownName), l.store.archive(runID)); err != nil {
+		return false, err
+	}
+	return true, l.store.finish(&manifest{Run: runID, Dir: rawPath(l.stage.source)})
+}
+
+// pending summarises what r has that is neither applied nor in a branch. Commits that
 // cannot come back would be lost too, so it returns their refusal with the summary.
-func (l *Lasting) Pending(ctx context.Context, r Report) (Summary, error) {
+func (l *Lasting) pending(ctx context.Context, r Report) (Summary, error) {
 	record, err := l.branched()
 	if err != nil {
 		return Summary{}, err
 	}
-	m, err := l.read(ctx, r, "", orSilence(nil))
+	m, err := l.read(ctx, r, unshownName, orSilence(nil))
 	if err != nil {
 		return Summary{}, err
 	}

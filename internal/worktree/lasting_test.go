@@ -80,7 +80,7 @@ func (b *box) wantPending(r Report, changed, commits int) {
 	b.Helper()
 	l := b.open()
 	defer l.Close()
-	s, err := l.Pending(b.Context(), r)
+	s, err := l.pending(b.Context(), r)
 	check(b.T, err)
 	if s.Added+s.Modified+s.Deleted != changed || s.Commits != commits {
 		b.Fatalf("pending: %v and %d commits, want %d files and %d commits", s, s.Commits, changed, commits)
@@ -196,7 +196,7 @@ func TestLastingBranches(t *testing.T) {
 		b.wantReview(refused, "")
 		b.wantNotice("the sandbox's commits cannot come back")
 		l := b.open()
-		_, err := l.Pending(t.Context(), refused)
+		_, err := l.pending(t.Context(), refused)
 		l.Close()
 		wantError(t, err, "git ignores it")
 	}

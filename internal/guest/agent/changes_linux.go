@@ -23,8 +23,8 @@ type comparison struct {
 	out     *frame.Writer
 	deleted *bufio.Writer
 	ignored func(folder string) bool // whether the host would drop a new folder; may be nil
-	tip     string   // the commit that comes back
-	unsaid  []string // the folders above, which go on the disk only if something in them does
+	tip     string                   // the commit that comes back
+	unsaid  []string                 // the folders above, which go on the disk only if something in them does
 	a, b    [64 << 10]byte
 }
 

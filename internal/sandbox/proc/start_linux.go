@@ -1,11 +1,11 @@
 package proc
 
 import (
-"os"
-"os/exec"
-"strconv"
+	"os"
+	"os/exec"
+	"strconv"
 
-"golang.org/x/sys/unix"
+	"golang.org/x/sys/unix"
 )
 
 // StartWithoutInherited starts cmd with only the descriptors that it lists. Go
@@ -27,4 +27,3 @@ func StartWithoutInherited(cmd *exec.Cmd) error {
 	}
 	return cmd.Start()
 }
-

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -90,8 +91,17 @@ func (d *disks) lasting(ctx context.Context, job *Job, sources []disk.Source) (i
 	}}, nil
 }
 
-// Fork gives the folder to the disks of the Lasting in from, whose machine is off or frozen.
-func Fork(ctx context.Context, from, to string) error {
+// InputSize returns that of the input disk in dir, or 0. A guest can send that much more than it has written.
+func InputSize(dir string) int64 {
+	info, err := os.Stat(filepath.Join(dir, inputFile))
+	if err != nil {
+		return 0
+	}
+	return info.Size()
+}
+
+// Fork gives the folder to the disks of the Lasting in from, whose machine is off or else frozen.
+func Fork(ctx context.Context, from, to string, frozen bool) error {
 	if err := os.Link(filepath.Join(from, inputFile), filepath.Join(to, inputFile)); err != nil {
 		return err
 	}
@@ -100,6 +110,11 @@ func Fork(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer source.Close()
+	if !frozen {
+		if err := disk.Lock(source); err != nil {
+			return err
+		}
+	}
 	target, err := os.OpenFile(filepath.Join(to, diskFile), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

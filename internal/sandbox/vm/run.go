@@ -38,8 +38,8 @@ type run struct {
 	machine  machine.Machine // until it is destroyed
 	output   *output
 	loneDir  string // for the one file that a Get may bring
-	lingered bool  // the guest was asked to stop
-	stdioErr error // a failure of the job's stdio, which the run outlived
+	lingered bool   // the guest was asked to stop
+	stdioErr error  // a failure of the job's stdio, which the run outlived
 	result   Result
 }
 

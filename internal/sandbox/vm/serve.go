@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/sandbox/vm/link"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/sandbox/vm/wire"
+	"example.com/cordon/internal/terminal"
 )
 
 const (

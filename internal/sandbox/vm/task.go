@@ -110,11 +110,6 @@ func (r reserved) job(ctx context.Context, use sandbox.Job) (Job, error) {
 		Command: task.Command, Env: slices.Concat(root.Config.Env, use.Egress.Env()), User: root.Config.User, Dir: root.Config.Dir,
 		Stdout: use.Log, Stderr: use.Log, Notice: r.space.Events.Notice, Sinkhole: task.Tier == policy.Hostile,
 	}
-	if len(r.Services) > 0 {
-		if job.Egress, err = proxy.New(use.Egress); err != nil {
-			return Job{}, err
-		}
-	}
 	dir, err := r.space.Folder()
 	if err != nil {
 		return Job{}, err
@@ -136,5 +131,8 @@ func (r reserved) job(ctx context.Context, use sandbox.Job) (Job, error) {
 		return "/" + place, nil
 	})
 	r.Driver.Fill(&job, args)
+	if err == nil && (len(r.Services) > 0 || job.Lasting != nil && task.Tier == policy.Networked) { // a sandbox may be allowed some later
+		job.Egress, err = proxy.New(use.Egress)
+	}
 	return job, err
 }

@@ -15,6 +15,8 @@ type Config struct {
 	Home   string       // Cordon's state folder, for images
 	Cache  *store.Cache // for kernels and root disks
 	Notice func(format string, args ...any)
+	// Users, if set, names the sandboxes that need an image.
+	Users func(digest.Digest) []string
 }
 
 // A Store holds images, and what is made from them. It is safe for concurrent

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/sandbox/proc"
+	"example.com/cordon/internal/sandbox/vm/disk"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/seal"
 )
@@ -139,6 +140,9 @@ func (l *layout) disk(d machine.Disk) {
 		l.spares = append(l.spares, d.Spare)
 	}
 	fd, id := l.reopen(d.File.File, flag)
+	if d.Lasting && l.err == nil { // QEMU shares this lock, and so holds it for as long as it can write
+		l.err = disk.Lock(l.files[len(l.files)-1])
+	}
 	set := len(l.want.Disks)
 	l.argv = append(l.argv, "-add-fd", fmt.Sprintf("fd=%s,set=%d", fd, set),
 		"-blockdev", fmt.Sprintf("driver=file,node-name=%s,filename=/dev/fdset/%d,locking=off,drop-cache=off,%s", d.Name, set, access))

@@ -12,12 +12,9 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 
 	"example.com/cordon/internal/sandbox/proc"
 	"example.com/cordon/internal/seal"

@@ -62,9 +62,6 @@ func (c *Command) contract(ctx context.Context, h *host.Host, work *run.Command)
 func (c *Command) task(networked bool) (contract.Task, error) {
 	task := contract.Task{Command: c.Args, CPUs: cmp.Or(c.CPUs, contract.DefaultCPUs), Disk: cmp.Or(c.Disk, contract.DefaultDisk),
 		Limits: contract.DefaultLimits(contract.VM, networked)}
-	if c.lasting != "" && *c.Tier == int(policy.Networked) { // a sandbox may be allowed hosts later
-		networked, task.Limits = true, contract.DefaultLimits(contract.VM, true)
-	}
 	l := &task.Limits
 	l.Timeout, l.Memory, l.MaxOutput = cmp.Or(c.Timeout, contract.NoTimeLimit), cmp.Or(c.Memory, l.Memory), task.Disk
 	l.MaxRequests = cmp.Or(c.MaxRequests, l.MaxRequests)
@@ -77,7 +74,7 @@ func (c *Command) task(networked bool) (contract.Task, error) {
 		task.Tier = policy.Networked
 	}
 	secrets := len(c.Secrets)+len(c.OAuth) > 0
-	if secrets && !networked && !task.Tier.Quarantined() {
+	if secrets && !networked && !task.Tier.Quarantined() && c.lasting == "" { // a sandbox may be allowed it later
 		return task, fault.Invalid("--oauth or --secret needs --allow-host for the host that it goes to")
 	}
 	if err := task.Tier.Allows(policy.Wants{Services: networked, Secrets: secrets}); err != nil {

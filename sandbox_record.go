@@ -42,8 +42,8 @@ func (c *Command) checkLasting() error {
 }
 
 func (s *Sandbox) newRecord(ctx context.Context, c Command, opts SandboxOptions) (*lasting.Record, error) {
-	if opts.Idle < 0 {
-		return nil, fault.Invalid("--idle cannot be negative")
+	if opts.Idle < 0 || c.MaxRequests < 0 {
+		return nil, fault.Invalid("--idle and --max-requests cannot be negative")
 	}
 	request, err := c.request()
 	if err = cmp.Or(c.checkLasting(), err); err != nil {
@@ -102,7 +102,7 @@ func (p pipeline) command(r *lasting.Record) *Command {
 	if p.Visit {
 		return c
 	}
-	c.Tier, c.AllowHosts, c.Timeout, c.MaxRequests = &s.Tier, r.Hosts, s.Timeout, s.MaxRequests
+	c.Tier, c.AllowHosts, c.Timeout = &s.Tier, r.Hosts, s.Timeout
 	c.Routes, c.CAFiles, c.Proxy, c.Secrets, c.OAuth, c.Retry = s.Routes, s.CAFiles, s.Proxy, s.Secrets, s.OAuth, s.Retry
 	if proxy, err := url.Parse(s.Proxy); err == nil && proxy.User != nil {
 		proxy.User = url.UserPassword(proxy.User.Username(), os.Getenv(proxyPassword))
@@ -132,7 +132,9 @@ func (p pipeline) Execute(ctx context.Context, r *lasting.Record, work *run.Last
 	c := p.command(r)
 	own, err := c.prepare(ctx, p.host, &work.Command)
 	if err == nil {
-		_, err = execute(ctx, p.host, p.Journal, own, c.Options, nil, work)
+		_, err = execute(ctx, p.host, p.Journal, own, c.Options, func(request *plan.Request) {
+			request.Requests = cmp.Or(r.Settings.MaxRequests, contract.DefaultLimits(contract.VM, true).MaxRequests)
+		}, work)
 	}
 	return withoutStep(err)
 }

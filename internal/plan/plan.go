@@ -27,6 +27,7 @@ type Request struct {
 	Jobs     int           // how many rows, or elements of an each, run at once; 0 for the default
 	Files    files.Filter  // which of the caller's files an input may name
 	Out      string        // the folder for a result's files
+	Requests int64         // of a sandbox, in place of its task's: it may have no service yet
 
 	Screen     bool
 	Quarantine bool // whatever the tiers of its steps
@@ -123,7 +124,7 @@ func (p *decided) step(step flow.Step, resident bool, size Machine) (Step, error
 		return Step{}, fault.Refused("step %q may use %s of memory, and this machine has %s", step.Name, text.Size(task.Limits.Memory), text.Size(size.Memory))
 	}
 	s := Step{Step: step, Width: 1, Resident: resident,
-		Traffic: egress.Limits{Requests: task.Limits.MaxRequests, Connections: 256, RequestBytes: 1 << 30, ResponseBytes: 4 << 30}}
+		Traffic: egress.Limits{Requests: cmp.Or(p.Requests, task.Limits.MaxRequests), Connections: 256, RequestBytes: 1 << 30, ResponseBytes: 4 << 30}}
 	one := needs(task)
 	if step.Each != nil { // its elements share one time limit, so more of them than processors do no harm
 		room := p.Budget

@@ -193,18 +193,21 @@ func (s *Sandbox) copyTo(ctx context.Context, to lasting.Folder, r *lasting.Reco
 	if r.Input == "" {
 		return false, fault.Refused("the sandbox %s has never started, so there is nothing to fork", from.Name)
 	}
+	var work *worktree.Lasting
+	if r.Settings.Work != "" { // locked first, or the fork could count as applied what its disk does not have
+		if work, err = s.host.Changes.Lasting(from.Name, from.Work()); err != nil {
+			return false, err
+		}
+		defer work.Close()
+	}
 	conn, err := s.keeper.Call(wire.Freeze)
 	if running = err == nil; running {
 		err = vm.Frozen(ctx, conn, func() error { return vm.Fork(ctx, from.Dir, to.Dir, true) })
 	} else if errors.Is(err, ErrStopped) {
 		err = vm.Fork(ctx, from.Dir, to.Dir, false)
 	}
-	if err == nil && r.Settings.Work != "" {
-		var work *worktree.Lasting
-		if work, err = s.host.Changes.Lasting(from.Name, from.Work()); err == nil {
-			err = work.Fork(to.Work())
-			work.Close()
-		}
+	if err == nil && work != nil {
+		err = work.Fork(to.Work())
 	}
 	if err != nil {
 		return running, err
@@ -216,7 +219,7 @@ func (s *Sandbox) copyTo(ctx context.Context, to lasting.Folder, r *lasting.Reco
 	return running, to.Write(r)
 }
 
-// Remove deletes the sandbox. Changes to its work folder that are neither applied nor in a
+// Remove stops and deletes the sandbox. Changes to its work folder that are neither applied nor in a
 // branch are first kept as those of a run, whose ID it returns, unless discard is set.
 func (s *Sandbox) Remove(ctx context.Context, discard bool) (run string, err error) {
 	f := s.keeper.Folder
@@ -244,6 +247,10 @@ func (s *Sandbox) Remove(ctx context.Context, discard bool) (run string, err err
 }
 
 func (s *Sandbox) handOver(ctx context.Context, r *lasting.Record) (run string, err error) {
+	// First, or what its commands write from now on would be lost.
+	if err := s.keeper.Stop(ctx, vm.InOrder); ctx.Err() != nil { // any other failure is how it stopped
+		return "", cmp.Or(err, ctx.Err())
+	}
 	err = s.visitLocked(ctx, func(k keeper.Client) error {
 		return s.report(ctx, k, r, func(work *worktree.Lasting, report worktree.Report) error {
 			id := runid.New()

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/fault"
@@ -35,7 +36,8 @@ func (c *Command) checkLasting() error {
 		return fault.Invalid("a sandbox has no --out: copy files from it with cordon sandbox cp")
 	case c.SaveImage != "":
 		return fault.Invalid("a sandbox has no --save-image: fork it, or use cordon run")
-	case proxy != nil && proxy.User != nil && proxy.User.String() != url.User(proxy.User.Username()).String():
+	case strings.Contains(c.Proxy, "@") && (proxy == nil || proxy.User == nil), // a password that cannot be told apart
+		proxy != nil && proxy.User != nil && proxy.User.String() != url.User(proxy.User.Username()).String():
 		return fault.Invalid("a sandbox stores no secret: leave the password out of --proxy, and set $%s at each start", proxyPassword)
 	}
 	return nil

@@ -35,6 +35,10 @@ type Client struct {
 // ask returns a connection that has carried r.
 func (c Client) ask(r request) (*net.UnixConn, error) {
 	conn, err := dial(c.Folder.Dir, c.socket())
+	if err == nil && !isOwn(conn) { // its silence would pass for a sandbox that has stopped
+		conn.Close()
+		return nil, fault.Refused("the sandbox %s is run by another user, who alone can use it", c.Folder.Name)
+	}
 	if err == nil {
 		if err = send(conn, r); err != nil {
 			conn.Close()

@@ -42,13 +42,18 @@ type keeper struct {
 	audience audience
 	idle     idler
 
-	stop   chan vm.Stop
-	live   run.Live // once the guest takes calls
-	status Status
-	doors  []net.Listener
-	reason string // why it was stopped, if nobody asked
+	stop    chan vm.Stop
+	machine *vm.Lasting
+	live    run.Live // once the guest takes calls
+	status  Status
+	doors   []net.Listener
+	reason  string // why it was stopped, if nobody asked
 
 	reloading sync.Mutex
+
+	noting sync.Mutex
+	run    string                   // once the log has its start
+	early  []func(*journal.Details) // notes from before that, of which a step's cap on denials allows few
 }
 
 // Keep is the keeper's process. It reads its Orders, reports until the sandbox has
@@ -58,13 +63,16 @@ func Keep(ctx context.Context, orders io.Reader, report io.WriteCloser, pipeline
 	if err := receive(orders, &k.Orders); err != nil {
 		return fmt.Errorf("a keeper is started by cordon sandbox start: %w", err)
 	}
+	wanted, orphan := context.WithCancel(ctx)
+	defer orphan()
 	orphaned := make(chan struct{})
 	go func() {
+		defer orphan()
 		defer close(orphaned)
 		_, _ = io.Copy(io.Discard, orders) // however it ends
 	}()
 	starter := k.audience.join(report)
-	lock, err := k.open(ctx, pipeline)
+	lock, err := k.open(wanted, pipeline)
 	if err == nil {
 		err = k.keep(ctx, orphaned, starter)
 		lock.Close()
@@ -82,12 +90,21 @@ func (k *keeper) open(ctx context.Context, pipeline func(*host.Host, Orders) Pip
 	if k.folder, err = lasting.At(k.host.Home, k.Name); err != nil {
 		return nil, err
 	}
-	if k.record, err = k.folder.Read(); err != nil {
+	if err = k.folder.Check(); err != nil { // first, since a lock would make the folder
 		return nil, err
 	}
+	if lock, err = store.LockContext(ctx, k.host.Events.Notice, lockOf(k.folder), "the sandbox "+k.Name); err != nil {
+		return nil, err
+	}
+	// Only now, since the keeper before this one may have made the disks, which a second first start would wipe.
+	if k.record, err = k.folder.Read(); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	k.pipeline = pipeline(k.host, k.Orders)
-	return store.LockContext(ctx, k.host.Events.Notice, lockOf(k.folder), "the sandbox "+k.Name)
+	return lock, nil
 }
+
+var errOrphaned = errors.New("the command that started the sandbox has ended")
 
 // keep runs the sandbox from its start to its stop.
 func (k *keeper) keep(ctx context.Context, orphaned <-chan struct{}, starter *watcher) error {
@@ -105,14 +122,20 @@ func (k *keeper) keep(ctx context.Context, orphaned <-chan struct{}, starter *wa
 	defer abandon()
 	ready, done := make(chan run.Live, 1), make(chan error, 1)
 	work := &run.Lasting{Folder: k.folder, Machine: vm.Lasting{Input: k.record.Input, Stop: k.stop}, Ready: func(l run.Live) { ready <- l }}
+	k.machine = &work.Machine
 	go func() { done <- k.pipeline.Execute(running, k.record, work) }()
 	select {
 	case k.live = <-ready:
 		err = k.begin(work, ports)
+		select {
+		case <-orphaned: // its lock went with it, and the next command may have found no socket
+			err = errOrphaned
+		default:
+		}
 	case err := <-done:
 		return cmp.Or(err, errors.New("the VM ended before it had started"))
 	case <-orphaned:
-		err = errors.New("the command that started the sandbox has ended")
+		err = errOrphaned
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -151,7 +174,16 @@ func (k *keeper) begin(work *run.Lasting, ports []*net.TCPListener) error {
 	if !k.Visit {
 		k.folder.SetReason(errGone.Error())
 	}
-	k.note(func(d *journal.Details) { d.Image = k.record.Settings.Image })
+	k.noting.Lock()
+	early := k.early
+	k.run, k.early = k.status.Run, nil
+	k.noting.Unlock()
+	k.note(func(d *journal.Details) {
+		d.Image = k.record.Settings.Image
+		for _, change := range early {
+			change(d)
+		}
+	})
 	_ = os.Chdir("/") // so that the folder that it was created from can be unmounted
 	k.idle.start(k.record.Settings.Idle)
 	go accept(socket.AcceptUnix, k.serve)
@@ -228,9 +260,14 @@ func (k *keeper) show(e event.Event) {
 }
 
 func (k *keeper) note(change func(*journal.Details)) {
-	if k.Journal && !k.Visit {
-		if err := k.host.Journal.Amend(k.status.Run, change); err != nil {
-			k.audience.tell(event.Event{Kind: event.Notice, Text: fmt.Sprint("warning: the log will not show this command or its denied names: ", err)})
-		}
+	if !k.Journal || k.Visit {
+		return
+	}
+	k.noting.Lock()
+	defer k.noting.Unlock()
+	if k.run == "" { // a guest can ask for hosts before it says that it has started
+		k.early = append(k.early, change)
+	} else if err := k.host.Journal.Amend(k.run, change); err != nil {
+		k.audience.tell(event.Event{Kind: event.Notice, Text: fmt.Sprint("warning: the log will not show this command or its denied names: ", err)})
 	}
 }

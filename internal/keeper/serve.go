@@ -10,6 +10,7 @@ import (
 
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/sandbox/vm/wire"
 )
 
 // accept serves each connection in a goroutine, until the listener is closed.
@@ -35,10 +36,7 @@ func (k *keeper) serve(conn *net.UnixConn) {
 	}
 	switch {
 	case r.Call != "":
-		defer k.idle.use()()
-		if guest, err := k.live.Guest.Dial(string(r.Call), 0); err == nil {
-			guest.Splice(conn)
-		}
+		k.call(conn, r.Call)
 	case r.Watch:
 		k.watch(conn, r.Command)
 	case r.Reload:
@@ -49,6 +47,31 @@ func (k *keeper) serve(conn *net.UnixConn) {
 		<-w.left
 	default:
 		_ = send(conn, reply{Status: k.status})
+	}
+}
+
+// call joins a client to the guest. It ends once the client has gone, though the guest
+// may neither read nor close: that would keep a descriptor, and the sandbox from being idle.
+func (k *keeper) call(conn *net.UnixConn, call wire.Call) {
+	defer k.idle.use()()
+	joined, end := context.WithCancel(context.Background())
+	defer end()
+	go func() {
+		defer end()
+		if guest, err := k.live.Guest.Dial(string(call), 0); err == nil {
+			context.AfterFunc(joined, guest.Reset)
+			guest.Splice(conn)
+		}
+	}()
+	for look := time.Tick(time.Second); ; {
+		select {
+		case <-joined.Done():
+			return
+		case <-look:
+			if hasLeft(conn) {
+				return
+			}
+		}
 	}
 }
 
@@ -63,7 +86,9 @@ func (k *keeper) watch(conn *net.UnixConn, command []string) {
 	select {
 	case <-k.live.Guest.Messages.Done(): // the guest has gone, and the client is about to be told why
 	default:
-		k.audience.leave(w, reply{})
+		if !k.machine.Full.Load() { // or it is about to go, and has killed the client's command
+			k.audience.leave(w, reply{})
+		}
 	}
 	<-w.left
 }

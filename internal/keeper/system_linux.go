@@ -55,6 +55,16 @@ func isOwn(conn *net.UnixConn) bool {
 	return errors.Join(problem, err) == nil && int(peer.Uid) == os.Geteuid()
 }
 
+// hasLeft reports whether the other end has closed, even with data unread.
+func hasLeft(conn *net.UnixConn) bool {
+	raw, err := conn.SyscallConn()
+	state := []unix.PollFd{{}}
+	return err != nil || raw.Control(func(fd uintptr) {
+		state[0].Fd = int32(fd)
+		_, _ = unix.Poll(state, 0) // or the next look tells
+	}) != nil || state[0].Revents&unix.POLLHUP != 0
+}
+
 // startApart starts cmd out of reach of this terminal's signals, with none of its descriptors.
 func startApart(cmd *exec.Cmd) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

@@ -15,4 +15,5 @@ var Supported = fault.Refused("sandboxes that last need Linux and QEMU; with Hyp
 func dial(string, string) (*net.UnixConn, error)       { return nil, Supported }
 func listen(string, string) (*net.UnixListener, error) { return nil, Supported }
 func isOwn(*net.UnixConn) bool                         { return false }
+func hasLeft(*net.UnixConn) bool                       { return true }
 func startApart(*exec.Cmd) error                       { return Supported }

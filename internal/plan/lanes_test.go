@@ -95,3 +95,11 @@ func TestEachLaneHasItsOwnPartOfTheMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestASandboxHasItsOwnCapOnRequests(t *testing.T) {
+	size := Machine{1 << 40, 1 << 20, 64}
+	own, given := planned(t, apart(), Request{}, size).Steps[0], planned(t, apart(), Request{Requests: 7}, size).Steps[0]
+	if own.Traffic.Requests != own.Task.Limits.MaxRequests || given.Traffic.Requests != 7 {
+		t.Errorf("got %d and %d", own.Traffic.Requests, given.Traffic.Requests)
+	}
+}

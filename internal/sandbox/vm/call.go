@@ -41,6 +41,8 @@ func newCall(job Job) *run {
 	return &run{Job: job, stream: true, disks: new(disks)}
 }
 
+var errCallCut = fault.Crash.Errorf("the sandbox stopped, or hung up, before it had answered: see cordon sandbox list")
+
 func (r *run) call(ctx context.Context, conn io.ReadWriteCloser) error {
 	defer conn.Close()
 	order := r.order(true)
@@ -52,12 +54,14 @@ func (r *run) call(ctx context.Context, conn io.ReadWriteCloser) error {
 	unwatch := context.AfterFunc(ctx, func() { conn.Close() })
 	_, err = conn.Write(head)
 	if unwatch(); err != nil {
-		return errCut
+		return errCallCut
 	}
 	guest := link.Host(conn, nil)
 	defer guest.Close()
 	status, err := r.converse(ctx, guest, nil)
 	switch {
+	case errors.Is(err, errCut):
+		return errCallCut
 	case err != nil:
 		return err
 	case status.Failure != "":

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
@@ -27,6 +29,8 @@ type Lasting struct {
 	// Ready is called once the guest takes calls. It must not block.
 	Ready func(guest *link.Link)
 	Stop  <-chan Stop
+	// Full is set once the machine is stopping because the host's disk is.
+	Full atomic.Bool
 }
 
 // A Stop says how a lasting machine is to end.
@@ -53,8 +57,9 @@ const spareRoom = wire.MaxUnwritten + 32<<20
 func (d *disks) lasting(ctx context.Context, job *Job, sources []disk.Source) (in machine.File, scratch machine.Disk, err error) {
 	l, spare := job.Lasting, filepath.Join(job.Lasting.Dir, spareFile)
 	open := func(name string, flag int) *os.File {
-		if l.Input == "" {
-			flag = os.O_RDWR | os.O_CREATE | os.O_TRUNC
+		if l.Input == "" { // a new file, since the machine of a first start that was killed may still write to the old
+			_ = os.Remove(filepath.Join(l.Dir, name)) // or it cannot be made
+			flag = os.O_RDWR | os.O_CREATE | os.O_EXCL
 		}
 		f, problem := os.OpenFile(filepath.Join(l.Dir, name), flag, 0o600)
 		d.kept, err = append(d.kept, f), cmp.Or(err, problem)
@@ -122,8 +127,13 @@ func Fork(ctx context.Context, from, to string, frozen bool) error {
 	return errors.Join(disk.CopySparse(ctx, target, source), target.Close())
 }
 
+const freezeWithin = time.Minute
+
 // Frozen calls do while the guest holds its disk still. One that only says so spoils no more than its own copy.
+// The caller's lock holds up a stop or a deny, so the guest has only so long to freeze, and to thaw.
 func Frozen(ctx context.Context, conn io.ReadWriteCloser, do func() error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	hold, release := io.Pipe()
 	defer release.Close()
 	frozen, ended := make(chan struct{}), make(chan error, 1)
@@ -139,8 +149,15 @@ func Frozen(ctx context.Context, conn io.ReadWriteCloser, do func() error) error
 	case <-frozen:
 	case err := <-ended:
 		return cmp.Or(err, streamError(fmt.Errorf("%w: it did not freeze", wire.ErrProtocol)))
+	case <-time.After(freezeWithin):
+		return fault.Timeout.Errorf("the sandbox did not hold its disk still within %v: stop it, and then fork it", freezeWithin)
 	}
 	err := do()
 	release.Close()
-	return cmp.Or(err, <-ended)
+	select {
+	case problem := <-ended:
+		return cmp.Or(err, problem)
+	case <-time.After(freezeWithin):
+		return cmp.Or(err, fault.Timeout.Errorf("the sandbox did not let go of its disk within %v: stop it, and then fork it", freezeWithin))
+	}
 }

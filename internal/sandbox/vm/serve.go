@@ -73,8 +73,9 @@ func (r *run) converse(ctx context.Context, guest *link.Link, off <-chan error) 
 	done, silence := ctx.Done(), time.After(answerWithin)
 	var overdue <-chan time.Time
 	var stop <-chan Stop
+	var hostFull <-chan struct{}
 	if r.Lasting != nil {
-		stop = r.Lasting.Stop
+		stop, hostFull = r.Lasting.Stop, r.disks.hostFull
 	}
 	askToStop := func() {
 		if !r.lingered {
@@ -110,7 +111,9 @@ func (r *run) converse(ctx context.Context, guest *link.Link, off <-chan error) 
 				return wire.Status{}, nil
 			}
 			askToStop()
-		case <-r.disks.hostFull: // its commands get no time to use up the spare room
+		case <-hostFull: // its commands get no time to use up the spare room
+			r.Lasting.Full.Store(true)
+			r.Notice("stopping the sandbox, since the host's disk is full")
 			r.stdioErr, r.StopSignal, r.lingered = machine.ErrHostFull, "KILL", false
 			askToStop()
 		case <-silence:

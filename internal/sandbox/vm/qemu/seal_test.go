@@ -197,8 +197,8 @@ func TestOnlyStartResumes(t *testing.T) {
 			})
 		}
 	}
-	if !slices.Equal(resumers, []string{"Start"}) {
-		t.Errorf(`"cont" is in %v, want only Start`, resumers)
+	if !slices.Equal(resumers, []string{"spare", "Start"}) {
+		t.Errorf(`"cont" is in %v, want only Start, and spare for a machine that it has started`, resumers)
 	}
 }
 

@@ -32,7 +32,7 @@ const (
 	// Git is the name, in any case, beneath which no change to /work is collected.
 	Git = ".git"
 
-	magic = "cordon-job\x00\x07" // the last byte is the version
+	magic = "cordon-job\x00\x08" // the last byte is the version
 )
 
 // A Job is all that the agent must know. A guest may be restored from a

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"example.com/cordon"
 	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/profile"
 )
@@ -61,12 +62,13 @@ func profileCommand() *cobra.Command {
 
 func profileSaveCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "save NAME|FILE [flags of run] [-- COMMAND...]",
+		Use:   "save NAME|FILE [flags of run or sandbox create] [-- COMMAND...]",
 		Short: "Save a command line, without running it",
 		Long:  "A FILE has a dot or a slash in its name. It is written as TOML, with the image pinned by digest.",
 		Args:  arguments(1, 1<<20),
 	}
 	new(runFlags).add(cmd.Flags())
+	addSandboxFlags(cmd.Flags(), new(cordon.SandboxOptions))
 	cmd.SetFlagErrorFunc(explainDockerFlag)
 	cmd.RunE = action(func(ctx context.Context, h *host.Host, args []string) (err error) {
 		if err := checkNoVolume(cmd, args, 1); err != nil {
@@ -86,7 +88,7 @@ func profileSaveCommand() *cobra.Command {
 			err = saveProfile(h, args[0], storedProfile{Flags: typed, Command: args[1:]})
 		}
 		if err == nil {
-			say("Saved. Use it with cordon run --profile %s", args[0])
+			say("Saved. Use it with cordon run --profile %s, or cordon sandbox create NAME --profile %[1]s", args[0])
 		}
 		return err
 	})

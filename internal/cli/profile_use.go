@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"example.com/cordon"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/profile"
@@ -74,6 +75,7 @@ func readProfileFile(path string) (*profile.File, error) {
 	return profile.Read(path, func(s profile.Settings) error {
 		var trial pflag.FlagSet
 		new(runFlags).add(&trial)
+		addSandboxFlags(&trial, new(cordon.SandboxOptions))
 		return fromSettings(s).fill(&trial)
 	})
 }
@@ -86,8 +88,13 @@ func fromSettings(s profile.Settings) storedProfile {
 
 // fill sets flags. One that was typed wins, or adds to the profile's if it can be repeated.
 func (p storedProfile) fill(flags *pflag.FlagSet) (err error) {
+	var ofSandbox pflag.FlagSet
+	addSandboxFlags(&ofSandbox, new(cordon.SandboxOptions))
 	for _, saved := range slices.Sorted(maps.Keys(p.Flags)) {
 		flag := flags.Lookup(saved)
+		if flag == nil && ofSandbox.Lookup(saved) != nil { // so that one profile serves run too
+			continue
+		}
 		if flag == nil || saved == "profile" || saved == "approve" {
 			return fmt.Errorf("it has the flag %.40q, which this command cannot take from it", saved)
 		}

@@ -26,6 +26,8 @@ func sandboxCommand() *cobra.Command {
 		Example: `  cordon sandbox create dev --image node:22 --work . --allow-host api.example.com -p 3000
   cordon sandbox exec dev -it -- bash
   cordon changes dev && cordon apply dev --branch agent/fix`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(createCommand(), execCommand(), copyCommand(),
 		onSandbox("allow NAME HOST", "Let a sandbox reach a host, at once", 1, func(ctx context.Context, s *cordon.Sandbox, args []string) error {
@@ -129,8 +131,7 @@ read from the environment at each start, and never stored.`,
 	})
 	profile.add(cmd.Flags())
 	f.add(cmd.Flags())
-	cmd.Flags().StringArrayVarP(&opts.Ports, "publish", "p", nil, "reach a port of the sandbox from 127.0.0.1: `[HOST_PORT:]PORT`")
-	cmd.Flags().DurationVar(&opts.Idle, "idle", 0, "stop it once no command, copy or published port has used it for `TIME` (default never)")
+	addSandboxFlags(cmd.Flags(), &opts)
 	cmd.Flags().Lookup("timeout").Usage = "stop it `TIME` after each start (default never)"
 	cmd.Flags().Lookup("tier").Usage = "with `N` as 0, no host can ever be allowed (default 1)"
 	var gate pflag.FlagSet
@@ -141,6 +142,12 @@ read from the environment at each start, and never stored.`,
 	})
 	cmd.SetFlagErrorFunc(explainDockerFlag)
 	return cmd
+}
+
+// addSandboxFlags adds the flags that a sandbox has and a run lacks.
+func addSandboxFlags(flags *pflag.FlagSet, opts *cordon.SandboxOptions) {
+	flags.StringArrayVarP(&opts.Ports, "publish", "p", nil, "reach a port of the sandbox from 127.0.0.1: `[HOST_PORT:]PORT`")
+	flags.DurationVar(&opts.Idle, "idle", 0, "stop the sandbox once no command, copy or published port has used it for `TIME` (default never)")
 }
 
 func execCommand() *cobra.Command {

@@ -1,5 +1,5 @@
-// Package profile reads and writes profile files: flags of cordon run, as TOML
-// that is kept in a repository.
+// Package profile reads and writes profile files: flags of cordon run and of
+// cordon sandbox create, as TOML that is kept in a repository.
 //
 // A stranger may have written the file, or the agent that last worked there. So it
 // can set only the listed keys, and its settings come only from Approvals.Use.
@@ -53,6 +53,7 @@ var keys = []key{
 	{name: "cpus", form: number},
 	{name: "disk", form: size},
 	{name: "timeout", form: oneText},
+	{name: "idle", form: oneText},
 	{name: "max-requests", form: number},
 	{name: "retry", form: number},
 	{name: "tier", form: number},
@@ -65,6 +66,7 @@ var keys = []key{
 	{"env-file", list, "reads every variable in these files", regularFile},
 	{"include", list, "also reads these, even if they are ignored or look like secrets", included},
 	{"out", oneText, "writes new files of its choice into this folder", writable},
+	{"publish", list, "opens these ports of a sandbox to every user and program of this machine, on 127.0.0.1", port},
 	{"allow-host", list, "can send all that it reads to these hosts", address},
 	{"ca", list, "trusts these certificates to vouch for any host", certificates},
 	{"route", list, "sends requests for the left side, with their secrets, to the right, even on your own network", address},

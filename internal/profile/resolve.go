@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/filename"
 	"example.com/cordon/internal/files"
+	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/sandbox"
 	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/text"
@@ -39,6 +40,13 @@ func pinnedImage(dir, value string) (resolved, error) {
 func address(dir, value string) (resolved, error) {
 	if strings.ContainsFunc(value, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }) {
 		return resolved{}, errors.New("write it in ASCII with no spaces, and an international name in its xn-- form")
+	}
+	return asWritten(dir, value)
+}
+
+func port(dir, value string) (resolved, error) {
+	if _, err := lasting.ParsePort(value); err != nil {
+		return resolved{}, errors.New("write PORT or HOST_PORT:PORT, as in 8080:3000")
 	}
 	return asWritten(dir, value)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/worktree"
 )
@@ -35,7 +37,22 @@ func sourceOf(h *host.Host, args []string) (source changeSource, kind string) {
 	if s, err := cordon.OpenSandbox(config, name); err == nil {
 		return s, "sandbox"
 	}
+	if name == "" {
+		mentionSandboxes(h)
+	}
 	return keptRun{h, name}, "run"
+}
+
+// mentionSandboxes keeps an answer about runs from passing for one about the sandboxes on this folder.
+func mentionSandboxes(h *host.Host) {
+	here, _ := os.Getwd() // or no folder matches
+	for _, f := range lasting.All(h.Home) {
+		if r, err := f.Read(); err == nil && r.Settings.Work != "" {
+			if within, _ := filepath.Rel(r.Settings.Work, here); filepath.IsLocal(within) {
+				say("The sandbox %s works on this folder, and counts only if you name it: cordon changes %[1]s", f.Name)
+			}
+		}
+	}
 }
 
 type keptRun struct {

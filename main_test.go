@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "cordon-test")
 	must(err)
 	defer os.RemoveAll(dir)
-	config = cordon.Config{Home: dir, Cache: testbin.Cache(beforeTests{}), Bin: filepath.Dir(testbin.Executor(beforeTests{}))}
+	config = cordon.Config{Home: dir, Cache: testbin.Cache(beforeTests{}), Bin: testbin.Bin(beforeTests{})}
 	h, err := host.Open(host.Config{Home: config.Home, Cache: config.Cache, Bin: config.Bin}, nil)
 	must(err)
 	b, err := author.Build(context.Background(), "testdata/answer", h.BuildTools("testdata/answer"))

@@ -6,12 +6,10 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -28,29 +26,32 @@ import (
 // Any other block is a file, whose name ends the paragraph before it.
 func TestFullGuides(t *testing.T) {
 	for _, name := range []string{"first-contract", "run-a-script"} {
-		t.Run(name, func(t *testing.T) {
-			page, err := os.ReadFile(filepath.Join("../../docs/guides", name+".md"))
-			if err != nil {
-				t.Fatal(err)
-			}
-			steps := guideSteps(t, strings.ReplaceAll(string(page), guidePort, freePort(t)))
-			shown := follow(t, steps)
-			for i, step := range steps {
-				end := stepEnd.FindStringSubmatchIndex(shown)
-				if end == nil {
-					t.Fatalf("$ %s\n%s\nIt never ended.", step.command, shown)
-				}
-				output, status := shown[:end[0]], shown[end[2]:end[3]]
-				shown = shown[end[1]:]
-				t.Logf("$ %s\n%s", step.command, output)
-				if mayFail := i+1 < len(steps) && steps[i+1].command == "echo $?"; status != "0" && !mayFail {
-					t.Fatalf("its exit code is %s", status)
-				}
-				if !step.pattern().MatchString(output) {
-					t.Errorf("the guide says that it prints:\n%s", strings.Join(step.prints, "\n"))
-				}
-			}
-		})
+		t.Run(name, func(t *testing.T) { checkGuide(t, name) })
+	}
+}
+
+// checkGuide follows a guide, after it has replaced each old text of oldnew with the new.
+func checkGuide(t *testing.T, name string, oldnew ...string) {
+	page, err := os.ReadFile(filepath.Join("../../docs/guides", name+".md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	steps := guideSteps(t, strings.NewReplacer(append(oldnew, guidePort, freePort(t))...).Replace(string(page)))
+	shown := follow(t, steps)
+	for i, step := range steps {
+		end := stepEnd.FindStringSubmatchIndex(shown)
+		if end == nil {
+			t.Fatalf("$ %s\n%s\nIt never ended.", step.command, shown)
+		}
+		output, status := shown[:end[0]], shown[end[2]:end[3]]
+		shown = shown[end[1]:]
+		t.Logf("$ %s\n%s", step.command, output)
+		if mayFail := i+1 < len(steps) && steps[i+1].command == "echo $?"; status != "0" && !mayFail {
+			t.Fatalf("its exit code is %s", status)
+		}
+		if !step.pattern().MatchString(output) {
+			t.Errorf("the guide says that it prints:\n%s", strings.Join(step.prints, "\n"))
+		}
 	}
 }
 
@@ -106,7 +107,9 @@ func follow(t *testing.T, steps []guideStep) string {
 	for _, step := range steps {
 		fmt.Fprintf(&script, "%s\nstatus=$?; echo \"<exit $status>\"; (exit $status)\n", step.command)
 	}
-	env := append(os.Environ(), "PATH="+testbin.Bin(t)+":"+os.Getenv("PATH"), "CORDON_HOME="+t.TempDir(), "CORDON_CACHE="+testbin.Cache(t))
+	home := t.TempDir()
+	defer removeSandboxes(t, home)
+	env := append(os.Environ(), "GIT_PAGER=cat", "PATH="+testbin.Bin(t)+":"+os.Getenv("PATH"), "CORDON_HOME="+home, "CORDON_CACHE="+testbin.Cache(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
 	defer cancel()
 	shell := exec.CommandContext(ctx, "sh", "-c", script.String())
@@ -129,13 +132,4 @@ func follow(t *testing.T, steps []guideStep) string {
 	}
 	_ = shell.Wait() // each step's status is in what was shown
 	return strings.ReplaceAll(shown.String(), "\r\n", "\n")
-}
-
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }

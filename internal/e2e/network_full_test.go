@@ -32,11 +32,14 @@ import (
 
 func TestFullNetwork(t *testing.T) { runScripts(t, "testdata/full/network") }
 
+func clientsImage(t *testing.T) string {
+	return vmtest.Debian(t, "ca-certificates", "curl", "git", "nodejs", "npm", "openssh-client", "python3")
+}
+
 func init() {
 	// clients-image sets $IMAGE to a root tar of Debian with real clients.
 	define("clients-image", func(ts *testscript.TestScript, _ []string) {
-		ts.Setenv("IMAGE", vmtest.Debian(ts.Value(testKey{}).(*testing.T),
-			"ca-certificates", "curl", "git", "nodejs", "npm", "openssh-client", "python3"))
+		ts.Setenv("IMAGE", clientsImage(ts.Value(testKey{}).(*testing.T)))
 	})
 
 	// static builds a Go package, named from the repository's root, for a guest.

@@ -5,20 +5,22 @@ package e2e
 import (
 	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
-
-	"example.com/cordon/internal/testbin"
 )
 
 func TestAgentScripts(t *testing.T) { runScripts(t, "testdata/agent") }
 
 func TestInteractiveTerminal(t *testing.T) {
+	useTerminal(t, t.TempDir(), "run", "-it", "--", "sh")
+}
+
+// useTerminal types into the shell that cordon starts with args.
+func useTerminal(t *testing.T, home string, args ...string) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -45,10 +47,10 @@ func TestInteractiveTerminal(t *testing.T) {
 		}
 	}
 
-	cmd := exec.CommandContext(t.Context(), filepath.Join(testbin.Bin(t), "cordon"), "run", "-it", "--", "sh")
-	cmd.Env = append(os.Environ(), "CORDON_HOME="+t.TempDir(), "CORDON_CACHE="+testbin.Cache(t))
+	cmd := cordonIn(t, home, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
 	must(cmd.Start())
+	defer func() { _ = cmd.Process.Kill() }() // if the test fails first
 	exchange("", "# ")
 	exchange("stty size\r", "30 100")
 	must(pty.Setsize(keyboard, &pty.Winsize{Rows: 40, Cols: 120}))

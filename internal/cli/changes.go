@@ -176,20 +176,19 @@ func discardChanges(h *host.Host, run string) error {
 
 // sayChanges fills format with the run, its folder and its counts.
 func sayChanges(format, kind string, s worktree.Summary) {
-	if s.Empty() && kind != "run" {
+	switch {
+	case s.Empty() && kind != "run":
 		say("Sandbox %s has changed no file in %s, beyond what was applied.", s.Run, s.Dir)
 		sayCommits(s)
-		return
-	} else if s.Empty() && s.Commits > 0 {
+	case s.Empty() && s.Commits > 0:
 		say("Run %s changed no file in %s.", s.Run, s.Dir)
 		sayCommits(s)
-		return
-	} else if s.Empty() {
+	case s.Empty():
 		say("The last run on %s, %s, changed nothing or has been applied or discarded. For other runs, see cordon changes --list.", s.Dir, s.Run)
-		return
+	default:
+		say(format, s.Run, s.Dir, s)
+		sayActive(s.Active)
 	}
-	say(format, s.Run, s.Dir, s)
-	sayActive(s.Active)
 }
 
 func sayCommits(s worktree.Summary) {

@@ -57,12 +57,16 @@ func init() {
 
 	// fetch waits until a published port serves a page, and prints that.
 	define("fetch PORT", func(ts *testscript.TestScript, args []string) {
-		var response *http.Response
 		var err error
-		eventually(func() bool { response, err = http.Get("http://127.0.0.1:" + args[0]); return err == nil })
-		ts.Check(err)
-		defer response.Body.Close()
-		_, err = io.Copy(ts.Stdout(), response.Body)
+		eventually(func() bool {
+			var response *http.Response
+			if response, err = http.Get("http://127.0.0.1:" + args[0]); err != nil {
+				return false
+			}
+			defer response.Body.Close()
+			_, err = io.Copy(ts.Stdout(), response.Body)
+			return true
+		})
 		ts.Check(err)
 	})
 

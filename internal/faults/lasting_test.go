@@ -196,7 +196,7 @@ func TestFullSandboxesSurviveKills(t *testing.T) {
 			struck[victim]++
 			kills, turn = kills-1, turn+1
 		}
-		if said := y.read(c.log); matches(`panic|goroutine \d`, said) || c.ProcessState.ExitCode() > 0 && said == "" {
+		if said := y.read(c.log); matches(`panic:|goroutine \d`, said) || c.ProcessState.ExitCode() > 0 && said == "" {
 			t.Fatalf("%s did not explain itself:\n%s", name, said)
 		}
 

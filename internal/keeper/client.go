@@ -147,7 +147,6 @@ func (c Client) Start(ctx context.Context, program, dir string) (Status, error) 
 	defer log.Close()
 	ordered, orders, err1 := os.Pipe()
 	report, reporter, err2 := os.Pipe()
-	defer report.Close()
 	cmd := exec.Command(program, "sandbox", "keep", c.Folder.Name)
 	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, ordered, reporter, log
 	if err = cmp.Or(err1, err2); err == nil {
@@ -155,6 +154,7 @@ func (c Client) Start(ctx context.Context, program, dir string) (Status, error) 
 	}
 	ordered.Close()
 	reporter.Close()
+	defer report.Close()
 	if err != nil {
 		orders.Close()
 		return Status{}, fmt.Errorf("starting the sandbox's keeper: %w", err)

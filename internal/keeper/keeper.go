@@ -142,7 +142,7 @@ func (k *keeper) keep(ctx context.Context, orphaned <-chan struct{}, starter *wa
 	if err != nil {
 		k.halt(vm.AtOnce)
 		abandon()
-		<-done
+		_ = <-done // err says why
 		return err
 	}
 	k.audience.leave(starter, reply{Status: k.status})

@@ -1,9 +1,16 @@
 package vm
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"example.com/cordon/internal/sandbox/vm/disk"
 )
 
 func TestAFirstStartSharesNoDiskWithOneThatWasKilled(t *testing.T) {
@@ -21,4 +28,21 @@ func TestAFirstStartSharesNoDiskWithOneThatWasKilled(t *testing.T) {
 	if first := start(); os.SameFile(first, start()) {
 		t.Error("it formatted a disk that a machine may still have")
 	}
+}
+
+func TestADiskInUseIsNotCopied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		held, err := os.Create(filepath.Join(dir, diskFile))
+		if err := errors.Join(err, os.WriteFile(filepath.Join(dir, inputFile), nil, 0o600), disk.Lock(held)); err != nil {
+			t.Fatal(err)
+		}
+		if err := Fork(t.Context(), dir, t.TempDir(), false); !strings.Contains(fmt.Sprint(err), "another VM") {
+			t.Errorf("got %v", err)
+		}
+		time.AfterFunc(time.Second, func() { held.Close() })
+		if err := Fork(t.Context(), dir, t.TempDir(), false); err != nil {
+			t.Errorf("it did not wait for a machine that was ending: %v", err)
+		}
+	})
 }

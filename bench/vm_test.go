@@ -32,9 +32,7 @@ func empty(b *testing.B) *project {
 
 func BenchmarkRunAgainstGVisor(b *testing.B) {
 	p := empty(b)
-	compare(b, 3, 9, 1, func() { output(b, p.command("run", "--", "true")) }, func() {
-		output(b, exec.Command("runsc", "--network=none", "--ignore-cgroups", "do", "true"))
-	})
+	compare(b, 3, 9, 1, func() { output(b, p.command("run", "--", "true")) }, func() { gVisor(b) })
 }
 
 // stockInitramfs has a guest print an initramfs that only runs true.

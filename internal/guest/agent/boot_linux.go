@@ -190,6 +190,19 @@ func reseed(seed [32]byte) error {
 	return nil
 }
 
+// wipeFreed zeroes the memory that the boot has used and freed, which a template then leaves
+// out. The kernel hands out such pages first, and clears each. If it fails, the template is only larger.
+func wipeFreed() {
+	var info unix.Sysinfo_t
+	if os.RemoveAll("/modules") != nil || unix.Sysinfo(&info) != nil {
+		return
+	}
+	pages, err := unix.Mmap(-1, 0, int(min(info.Freeram/2, 64<<20)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE|unix.MAP_POPULATE)
+	if err == nil {
+		_ = unix.Munmap(pages)
+	}
+}
+
 // killedForMemory reports whether the kernel has killed a process for want of memory.
 func killedForMemory() bool {
 	stats, _ := os.ReadFile("/proc/vmstat")

@@ -69,6 +69,7 @@ func (a *agent) runInMicrovm() error {
 	if err != nil {
 		return err
 	}
+	wipeFreed()
 	// The boot is over, and a machine restored from this one has no console.
 	if _, err := unix.Klogctl(unix.SYSLOG_ACTION_CONSOLE_OFF, nil); err != nil {
 		return wrap("silence", "the console", err)

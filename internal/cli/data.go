@@ -7,12 +7,17 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/lasting"
+	"example.com/cordon/internal/sandbox"
 	"example.com/cordon/internal/sandbox/vm/disk"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -97,7 +102,7 @@ func dataRemoveCommand() *cobra.Command {
 		RunE: action(func(_ context.Context, h *host.Host, names []string) error {
 			var failures []error
 			for _, name := range names {
-				err := disk.RemoveData(h.Home, name)
+				err := removeData(h, name)
 				if failures = append(failures, err); err == nil {
 					say("Removed %s.", name)
 				}
@@ -105,4 +110,12 @@ func dataRemoveCommand() *cobra.Command {
 			return errors.Join(failures...)
 		}),
 	}
+}
+
+func removeData(h *host.Host, name string) error {
+	isIt := func(in string) bool { return strings.HasSuffix("="+in, "="+sandbox.DataPrefix+name) }
+	if users := lasting.Using(h.Home, func(s lasting.Settings) bool { return slices.ContainsFunc(s.Inputs, isIt) }); users != nil {
+		return fault.Refused("the sandbox %s starts with the data disk %s: remove that first, with cordon sandbox rm", text.List(users), name)
+	}
+	return disk.RemoveData(h.Home, name)
 }

@@ -106,20 +106,24 @@ func (f logFlags) oneSandbox(log *journal.Journal, name string) error {
 func (f logFlags) list(log *journal.Journal, wanted func(journal.Entry) bool) error {
 	out := bufio.NewWriter(os.Stdout)
 	var unread error
-	started := map[string]bool{} // the details of a sandbox go with its start
+	started := map[string]string{} // the sandbox of each run, whose details go with its start
 	_, err := log.Read(func(e journal.Entry) {
 		if !wanted(e) {
 			return
 		}
 		run := e.Run
-		if e.Receipt != nil && !started[journal.RunOf(e.Receipt)] {
-			run = journal.RunOf(e.Receipt)
+		if e.Run != "" {
+			started[e.Run] = e.Sandbox
+		} else if e.Receipt != nil {
+			if e.Sandbox = started[e.Receipt.Run]; e.Sandbox == "" {
+				run = journal.RunOf(e.Receipt)
+			}
 		}
 		var d *journal.Details
 		if f.details {
 			var problem error
 			d, problem = log.Details(run)
-			unread, started[e.Run] = cmp.Or(unread, problem), true
+			unread = cmp.Or(unread, problem)
 		}
 		showEntry(out, e, d, f.asJSON)
 	})
@@ -137,7 +141,9 @@ func showEntry(out *bufio.Writer, e journal.Entry, d *journal.Details, asJSON bo
 	}
 	what := fmt.Sprintf("%s %s (%s)", e.Event, e.Contract, e.Identity.Short())
 	var denials int64
-	if e.Sandbox != "" {
+	if e.Sandbox != "" && e.Receipt != nil {
+		what = fmt.Sprintf("sandbox %s: stop %s %s", e.Sandbox, e.Receipt.Run, e.Receipt.Outcome)
+	} else if e.Sandbox != "" {
 		what = fmt.Sprintf("sandbox %s: %s %s", e.Sandbox, e.Event, e.Host+e.Run)
 	} else if r := e.Receipt; r != nil {
 		denials = r.Denials

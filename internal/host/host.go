@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"example.com/cordon/internal/digest"
@@ -56,7 +57,9 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 // Images returns the store of images, which tells events what it fetches.
 func (h *Host) Images(events event.Sink) *image.Store {
 	return image.Open(image.Config{Home: h.Home, Cache: h.Cache, Notice: events.Routine,
-		Users: func(d digest.Digest) []string { return lasting.Using(h.Home, d) }})
+		Users: func(d digest.Digest) []string {
+			return lasting.Using(h.Home, func(s lasting.Settings) bool { return strings.HasSuffix(s.Pinned, string(d)) })
+		}})
 }
 
 // Scratch returns the folder for the files of runs in progress.

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"time"
 
 	"example.com/cordon/internal/digest"
@@ -93,17 +92,17 @@ func At(home, name string) (Folder, error) {
 func All(home string) (all []Folder) {
 	entries, _ := os.ReadDir(parent(home)) // absent until the first sandbox
 	for _, entry := range entries {
-		if f, err := At(home, entry.Name()); err == nil && f.exists() {
+		if f, err := At(home, entry.Name()); err == nil && entry.IsDir() && f.exists() {
 			all = append(all, f)
 		}
 	}
 	return all
 }
 
-// Using returns the names of the sandboxes that start from an image.
-func Using(home string, image digest.Digest) (names []string) {
+// Using returns the names of the sandboxes whose settings need something.
+func Using(home string, needs func(Settings) bool) (names []string) {
 	for _, f := range All(home) {
-		if r, err := f.Read(); err == nil && strings.HasSuffix(r.Settings.Pinned, string(image)) {
+		if r, err := f.Read(); err == nil && needs(r.Settings) {
 			names = append(names, f.Name)
 		}
 	}

@@ -7,6 +7,7 @@
 package cordon
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/keeper"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/run"
@@ -78,10 +80,18 @@ func (cfg Config) host() (*host.Host, error) {
 	return host.Open(host.Config{Home: cfg.Home, Cache: cfg.Cache, Bin: cfg.Bin}, events)
 }
 
+// WithRef returns a context whose runs have ref, the caller's own reference, such as an
+// order's number, in the log and in their receipts. No task sees it. A ref of more than
+// 256 bytes, or that is not one line of plain text, makes a run ErrInvalid before any step.
+func WithRef(ctx context.Context, ref string) context.Context { return run.WithRef(ctx, ref) }
+
 // A Receipt records a call: the identities, each step's outcome and
 // certificate, and the traffic to each service. It holds nothing of the input,
 // though its outcomes and byte counts can hint at it.
 type Receipt struct{ record *receipt.Receipt }
+
+// Run returns the name of the run, as cordon log takes it.
+func (r *Receipt) Run() string { return journal.RunOf(r.record) }
 
 // MarshalJSON returns the receipt as cordon call --receipt writes it.
 func (r *Receipt) MarshalJSON() ([]byte, error) { return r.record.Encode() }

@@ -27,6 +27,7 @@ type execution struct {
 	plan  plan.Plan
 	tasks []sandbox.Task
 	id    string
+	ref   string // the caller's
 	// events is for all that a task has a say in. Under the screen, that goes to the audit and not to the caller.
 	events event.Sink
 	space  *sandbox.Space

@@ -106,6 +106,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 	defer x.close()
 
 	for _, stage := range []func(context.Context) error{
+		x.readRef,
 		x.endorsed,
 		func(ctx context.Context) error { return work.read(ctx, x) }, // the part of the plan that needs the input
 		x.checkDeadline,

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -54,10 +55,13 @@ func prepare(job *wire.Job) (*command, error) {
 
 // makeFolder makes dir and the folders above it, for the command's user, if need be.
 func (a account) makeFolder(dir string) error {
-	if info, err := os.Stat(dir); err == nil && info.IsDir() {
-		return nil
+	if _, err := os.Stat(dir + "/"); !errors.Is(err, os.ErrNotExist) {
+		return err
 	}
-	if err := errors.Join(a.makeFolder(path.Dir(dir)), os.Mkdir(dir, 0o755)); err != nil {
+	if err := cmp.Or(a.makeFolder(path.Dir(dir)), os.Mkdir(dir, 0o755)); err != nil {
+		if _, problem := os.Stat(dir + "/"); problem == nil { // another call made it meanwhile
+			return nil
+		}
 		return err
 	}
 	return os.Chown(dir, int(a.uid), int(a.gid))

@@ -90,29 +90,41 @@ func (c *command) put(target, name string, frames io.Reader) error {
 	}
 }
 
-// place makes one entry, for the user. A file or link that it replaces stays whole until the new one is.
+// place makes one entry, for the user.
 func (a account) place(name string, kind frame.Kind, content io.Reader) error {
-	if kind == frame.Folder {
+	switch kind {
+	case frame.Folder:
 		return a.makeFolder(name)
+	case frame.Link:
+		return a.replace(name, os.ModeSymlink, content)
+	case frame.Executable:
+		return a.replace(name, 0o755, content)
 	}
-	f, err := os.CreateTemp(path.Dir(name), ".cordon-")
+	return a.replace(name, 0o644, content)
+}
+
+// temporary starts the name of what is still being written.
+const temporary = ".cordon-"
+
+// replace makes a file or a link, for the user. One that it replaces stays whole until the new one is.
+func (a account) replace(name string, mode os.FileMode, content io.Reader) error {
+	f, err := os.CreateTemp(folderOf(name), temporary)
 	if err != nil {
 		return wrap("write", name, errors.Unwrap(err))
 	}
 	defer os.Remove(f.Name())
-	mode := os.FileMode(0o644)
-	switch kind {
-	case frame.Link:
+	own := func() error { return os.Lchown(f.Name(), int(a.uid), int(a.gid)) }
+	if mode == os.ModeSymlink {
 		target, problem := io.ReadAll(content)
-		err = cmp.Or(problem, os.Remove(f.Name()), os.Symlink(string(target), f.Name()))
-	case frame.Executable:
-		mode = 0o755
-		fallthrough
-	default:
-		err = cmp.Or(pass(f, content), f.Chmod(mode))
+		err = cmp.Or(problem, os.Remove(f.Name()), os.Symlink(string(target), f.Name()), own())
+	} else {
+		err = cmp.Or(pass(f, content), own(), f.Chmod(mode)) // in this order, since a new owner clears setuid
 	}
-	if err := cmp.Or(err, f.Close(), os.Lchown(f.Name(), int(a.uid), int(a.gid))); err != nil {
+	if err := cmp.Or(err, f.Close()); err != nil {
 		return err
 	}
 	return wrap("write", name, unix.Rename(f.Name(), name))
 }
+
+// folderOf is path.Dir for an absolute name that may have ".." after a link.
+func folderOf(name string) string { return name[:max(strings.LastIndex(name, "/"), 1)] }

@@ -122,6 +122,8 @@ func (s *sandbox) builtin(call wire.Call, job *wire.Job, files stdio) error {
 		return s.get(job, files.out)
 	case call == wire.Put && len(job.Command) == 2:
 		return s.own.put(job.Command[0], job.Command[1], files.in)
+	case call == wire.Files && len(job.Command) == 3:
+		return s.files(job, files)
 	case call == wire.Changes && s.work != nil:
 		return s.changes(job, files)
 	case call == wire.Freeze:

@@ -76,6 +76,35 @@ type callFailure struct{ status wire.Status }
 func (f callFailure) Error() string { return "in the sandbox: " + text.Escape(f.status.Failure) }
 func (f callFailure) Unwrap() error { return syscall.Errno(f.status.Exit) }
 
+// What a guest's description of its files can make the host hold.
+const (
+	maxListing = 16 << 20
+	maxEntries = 100_000
+)
+
+// Entries is Call, for an operation on files that answers with entries.
+func Entries(ctx context.Context, conn io.ReadWriteCloser, job Job) ([]wire.Entry, error) {
+	tooLong := fault.Cap.Errorf("the listing has over %d entries or %s: list a smaller folder, or to less depth", maxEntries, text.Size(maxListing))
+	var listing strings.Builder
+	job.Stdout = writerFunc(func(p []byte) (int, error) {
+		if listing.Len()+len(p) > maxListing {
+			return 0, tooLong
+		}
+		return listing.Write(p)
+	})
+	if _, err := Call(ctx, conn, job); err != nil {
+		return nil, err
+	}
+	if wire.CountEntries(listing.String()) > maxEntries {
+		return nil, tooLong
+	}
+	entries, err := wire.DecodeEntries(listing.String())
+	if err != nil {
+		return nil, streamError(err)
+	}
+	return entries, nil
+}
+
 // collect takes the frames of a call as an output disk, in r.Scratch, and extracts that.
 func (r *run) collect(ctx context.Context, conn io.ReadWriteCloser) (Result, error) {
 	defer conn.Close()

@@ -100,6 +100,28 @@ func TestGetBelievesNothing(t *testing.T) {
 	}
 }
 
+func TestEntriesBelievesNothing(t *testing.T) {
+	entry := wire.Entry{Path: "/a\n\xff", Mode: fs.ModeSymlink | 0o777, Size: 1, Modified: time.Unix(-5, 6).UTC(), Owner: "o", Group: "g", Link: "b"}
+	one, done := string(entry.Encode()), exits(wire.Status{})
+	if got, err := Entries(t.Context(), answering(message(wire.Stdout, one), done), Job{}); err != nil || len(got) != 1 || got[0] != entry {
+		t.Errorf("got %v and %v, want %v", got, err, entry)
+	}
+	for _, c := range []struct {
+		want string
+		says []byte
+	}{
+		{"malformed", message(wire.Stdout, one[:len(one)-1])},
+		{"malformed", message(wire.Stdout, one[1:])},
+		{"malformed", message(wire.Stdout, strings.Replace(one, "\x001\x00", "\x00-1\x00", 1))},
+		{"smaller folder", bytes.Repeat(message(wire.Stdout, strings.Repeat(one, 1000)), maxEntries/1000+1)},
+		{"smaller folder", bytes.Repeat(message(wire.Stdout, strings.Repeat("x", wire.MaxBody)), maxListing/wire.MaxBody+1)},
+	} {
+		if _, err := Entries(t.Context(), answering(c.says, done), Job{}); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("got %v, want %q", err, c.want)
+		}
+	}
+}
+
 func TestChangesAnswersOnlyForNamesThatFit(t *testing.T) {
 	ours, theirs := net.Pipe()
 	verdicts, last := make([]byte, 3), framed(t, frame.Work, strings.NewReplacer(), "a")

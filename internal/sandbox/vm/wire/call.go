@@ -21,6 +21,8 @@ const (
 	// Changes writes those of /work to stdout, in frames. It first names each new folder
 	// in a message on stderr, and leaves it out if the next byte of stdin is not 0.
 	Changes Call = "changes"
+	// Files does the OPERATION on PATH, with an ARGUMENT, as the job's user.
+	Files Call = "files"
 	// Freeze holds the disk still, from a byte on stdout until the end of stdin.
 	Freeze Call = "freeze"
 )

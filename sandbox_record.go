@@ -43,11 +43,12 @@ func (c *Command) checkLasting() error {
 	return nil
 }
 
-func (s *Sandbox) newRecord(ctx context.Context, c Command, opts SandboxOptions) (*lasting.Record, error) {
+// record returns the record of a sandbox with these settings, but for the image's digest.
+func (c *Command) record(opts SandboxOptions) (*lasting.Record, error) {
 	if opts.Idle < 0 || c.MaxRequests < 0 {
 		return nil, fault.Invalid("--idle and --max-requests cannot be negative")
 	}
-	request, err := c.request()
+	_, err := c.request()
 	if err = cmp.Or(c.checkLasting(), err); err != nil {
 		return nil, err
 	}
@@ -76,6 +77,16 @@ func (s *Sandbox) newRecord(ctx context.Context, c Command, opts SandboxOptions)
 	if err = cmp.Or(err, allow(r, c.AllowHosts)); err != nil {
 		return nil, err
 	}
+	r.Given = given(r, opts.Ports)
+	return r, nil
+}
+
+func (s *Sandbox) newRecord(ctx context.Context, c Command, opts SandboxOptions) (*lasting.Record, error) {
+	r, err := c.record(opts)
+	if err != nil {
+		return nil, err
+	}
+	request, _ := c.request() // which record has checked
 	if r.Settings.Pinned, err = s.host.Images(s.host.Events).Resolve(ctx, c.Image); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,10 @@ import (
 )
 
 // profileFlags let a command that has the flags of run start from a profile.
-type profileFlags struct{ which, approve string }
+type profileFlags struct {
+	which, approve string
+	unattended     bool // stdin is not the user's, even if it is a terminal
+}
 
 func (p *profileFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&p.which, "profile", "", "start from a saved profile, or from a profile file once you approve it: `NAME|FILE`")
@@ -60,7 +63,7 @@ func (p *profileFlags) approved(ctx context.Context, h *host.Host, answered bool
 			return nil
 		}
 		fmt.Fprint(os.Stderr, review)
-		if !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+		if p.unattended || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 			return fault.Refused("not approved: there is no terminal to ask on; once you have reviewed it, add --approve %s", f.Digest)
 		}
 		if !confirm(ctx, "Approve this profile file?") {

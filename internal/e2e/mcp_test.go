@@ -31,7 +31,7 @@ func init() {
 		ts.Check(err)
 		defer log.Close()
 		cmd.Dir, cmd.Stderr = ts.MkAbs("."), log
-		cmd.Env = []string{"CORDON_HOME=" + ts.Getenv("CORDON_HOME"), "CORDON_CACHE=" + ts.Getenv("CORDON_CACHE")}
+		cmd.Env = []string{"CORDON_HOME=" + ts.Getenv("CORDON_HOME"), "CORDON_CACHE=" + ts.Getenv("CORDON_CACHE"), "PATH=" + ts.Getenv("PATH")}
 		options := &sdk.ClientOptions{ProgressNotificationHandler: func(_ context.Context, req *sdk.ProgressNotificationClientRequest) {
 			if cancel, ok := watchers.Load(req.Session); ok {
 				p := req.Params
@@ -41,11 +41,18 @@ func init() {
 		session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, options).Connect(context.Background(), &sdk.CommandTransport{Command: cmd}, nil)
 		ts.Check(err)
 		agents.Store(ts, session)
+		servers.Store(ts, cmd.Process)
 		ts.Defer(func() { _ = session.Close() })
 	})
 
 	// agent-stop hangs up, and requires a clean exit.
 	define("agent-stop", func(ts *testscript.TestScript, _ []string) { ts.Check(agentOf(ts).Close()) })
+
+	// agent-kill ends the server with SIGKILL.
+	define("agent-kill", func(ts *testscript.TestScript, _ []string) {
+		server, _ := servers.Load(ts)
+		ts.Check(server.(*os.Process).Kill())
+	})
 
 	// agent-list prints each tool's name and description on a line.
 	define("agent-list", func(ts *testscript.TestScript, _ []string) {
@@ -92,6 +99,7 @@ func init() {
 
 var (
 	agents   sync.Map // each script's session
+	servers  sync.Map // and its process
 	watchers sync.Map // by session, what ends its agent-progress
 )
 

@@ -33,11 +33,19 @@ type Record struct {
 	Hosts []string `json:"hosts,omitempty"`
 	Ever  []string `json:"ever,omitempty"`
 	Ports []Port   `json:"ports,omitempty"`
+	Given Given    `json:"given,omitzero"`
 	// Salt makes the placeholders of secrets the same at each start.
 	Salt string `json:"salt"`
 	// Input is the digest of the input disk. The first start packs that, from the folder From.
 	Input digest.Digest `json:"input,omitempty"`
 	From  string        `json:"from,omitempty"`
+}
+
+// Given are the flags that a sandbox was created with, of those that its Record does not keep as they were.
+type Given struct {
+	Inputs []string `json:"in,omitempty"`
+	Hosts  []string `json:"hosts,omitempty"`
+	Ports  []string `json:"publish,omitempty"`
 }
 
 // Settings are the flags that a sandbox was created with.

@@ -15,10 +15,13 @@ const maxName = 64
 var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]`)
 
 // names gives each tool its function's name. Tools that would share a name all
-// give it up, so that no bundle can take another's calls by coming first.
-func names(tools []*tool) []string {
+// give it up, so that no bundle can take another's calls by coming first. None gets a name that is taken.
+func names(tools []*tool, taken []string) []string {
 	spellings := make([][2]string, len(tools))
 	count := map[string]int{}
+	for _, name := range taken {
+		count[name]++
+	}
 	for i, t := range tools {
 		spellings[i] = [2]string{t.name, notInName.ReplaceAllString(t.bundle, "-") + "_" + t.name}
 		for _, name := range spellings[i] {

@@ -1,5 +1,5 @@
-// Package mcp offers endorsed functions to an agent, as tools of the Model
-// Context Protocol. The agent chooses a tool and its input, and nothing else.
+// Package mcp offers endorsed functions and a lasting sandbox to an agent, as tools of the
+// Model Context Protocol. The agent chooses a tool and its input, and nothing else.
 package mcp
 
 import (
@@ -35,36 +35,53 @@ type tool struct {
 }
 
 // Serve speaks the protocol on stdin and stdout until the client leaves or ctx
-// ends. A function that cannot be offered is left out, with a notice.
-func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) error {
-	tools, err := open(bundles, opts, notice)
-	if err != nil {
-		return err
+// ends. A function that cannot be offered is left out, with a notice. sandbox may be nil.
+func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, sandbox *Sandbox, notice func(string, ...any)) (err error) {
+	tools, problems := open(bundles, opts, notice)
+	for _, t := range tools {
+		defer t.function.Close()
+	}
+	if len(tools) == 0 && sandbox == nil {
+		return errors.Join(append(problems, fault.Invalid("there is no function to offer"))...)
+	}
+	for _, problem := range problems {
+		notice("%v", problem)
 	}
 	self := &sdk.Implementation{Name: "cordon"}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		self.Version = info.Main.Version
 	}
 	server := sdk.NewServer(self, &sdk.ServerOptions{Capabilities: &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}})
+	var taken []string
+	if sandbox != nil {
+		serving, end := context.WithCancel(ctx)
+		defer end()
+		m, problem := mind(serving, *sandbox, notice)
+		if problem != nil {
+			return problem
+		}
+		defer func() {
+			end()
+			err = errors.Join(err, m.stop())
+		}()
+		taken = m.addTools(server)
+	}
 	byName := map[string]*tool{}
-	for i, name := range names(tools) {
+	for i, name := range names(tools, taken) {
 		t := tools[i]
-		defer t.function.Close()
 		byName[name] = t
 		server.AddTool(t.definition(name), t.handler(ctx))
 	}
 	server.AddReceivingMiddleware(hideRevoked(byName))
-	notice("Serving %s on stdin and stdout. Results go to the agent, and so to its model provider.", text.Count(len(tools), "tool"))
+	notice("Serving %s on stdin and stdout. Results go to the agent, and so to its model provider.", text.Count(len(tools)+len(taken), "tool"))
 	if err := server.Run(ctx, &sdk.StdioTransport{}); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("the session with the MCP client broke: %w", err)
 	}
 	return nil
 }
 
-// open returns at least one tool, or the reasons why there is none.
-func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) ([]*tool, error) {
-	var tools []*tool
-	var problems []error
+// open returns the functions that can be offered, and why any other cannot.
+func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) (tools []*tool, problems []error) {
 	seen := map[string]bool{}
 	opts.Ungated = true
 	for _, b := range bundles {
@@ -83,13 +100,7 @@ func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...
 			}
 		}
 	}
-	if len(tools) == 0 {
-		return nil, errors.Join(append(problems, fault.Invalid("there is no function to offer"))...)
-	}
-	for _, problem := range problems {
-		notice("%v", problem)
-	}
-	return tools, nil
+	return tools, problems
 }
 
 // prepare has a function take turns if it can. Any other is padded as if another call followed, since an agent calls in a loop.
@@ -116,7 +127,7 @@ func hideRevoked(tools map[string]*tool) sdk.Middleware {
 		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
 			result, err := next(ctx, method, req)
 			if list, ok := result.(*sdk.ListToolsResult); ok && list != nil {
-				list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return tools[t.Name].function.Check() != nil })
+				list.Tools = slices.DeleteFunc(list.Tools, func(t *sdk.Tool) bool { return tools[t.Name] != nil && tools[t.Name].function.Check() != nil })
 			}
 			return result, err
 		}
@@ -126,11 +137,20 @@ func hideRevoked(tools map[string]*tool) sdk.Middleware {
 // handler keeps JSON as bytes throughout. The SDK's typed tools would round 64-bit integers.
 func (t *tool) handler(serving context.Context) sdk.ToolHandler {
 	return func(ctx context.Context, req *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		defer context.AfterFunc(serving, cancel)()
-		defer reportProgress(ctx, req)()
+		ctx, end := attend(ctx, serving, req)
+		defer end()
 		return reply(t.call(ctx, req.Params.Arguments)), nil
+	}
+}
+
+// attend returns the context of one call, which ends with the server too, and reports its progress until end.
+func attend(ctx, serving context.Context, req *sdk.CallToolRequest) (_ context.Context, end func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	unwatch, stop := context.AfterFunc(serving, cancel), reportProgress(ctx, req)
+	return ctx, func() {
+		stop()
+		unwatch()
+		cancel()
 	}
 }
 

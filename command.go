@@ -67,8 +67,15 @@ func Run(ctx context.Context, cfg Config, c Command) (status int, r *Receipt, er
 	}
 	seen := witness{details: journal.Details{Image: c.Image, Command: c.Args}}
 	h.Events = seen.before(h.Events)
+	begun := ""
+	work.Begun = func(run string) { // so that a killed run has its command too
+		begun = run
+		_ = h.Journal.Keep(run, journal.Details{Image: c.Image, Command: c.Args}) // a failure is told of at the end
+	}
 	r, err = execute(ctx, h, cfg.Journal, own, c.Options, c.live, work)
-	if cfg.Journal && r != nil && !errors.Is(err, ErrUnlogged) {
+	if begun != "" && r == nil {
+		_ = h.Journal.Forget(begun) // or --forget will
+	} else if begun != "" {
 		seen.keep(h, r.record)
 	}
 	return work.Exit, r, withoutStep(err)

@@ -57,7 +57,8 @@ type Config struct {
 	Log io.Writer
 	// Events, if set, gets the same in Log's place, and a batch's progress. It may be called from any goroutine.
 	Events func(Event)
-	// Journal adds the receipt of each run to the log that cordon log shows.
+	// Journal adds each run to the log that cordon log shows: before its first step, what it can
+	// send where, and afterwards its receipt. If the first cannot be written, nothing runs.
 	// For a Command, its Image, Args and denied names are kept beside the log.
 	Journal bool
 }

@@ -8,10 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/text"
 )
 
@@ -33,7 +35,11 @@ func (s *Sandbox) Allow(ctx context.Context, host string) error {
 		if _, err := s.pipeline().Plan(ctx, r); err != nil {
 			return err
 		}
-		if err := s.log(journal.Allow, service); err != nil { // nothing is allowed off the record
+		exposure, err := egress.Config{Routes: r.Settings.Routes, Proxy: r.Settings.Proxy, OAuth: r.Settings.OAuth}.Survey(service)
+		if err != nil {
+			return err
+		}
+		if err := s.log(journal.Allow, service, &journal.Intent{Exposure: []receipt.Exposure{exposure}}); err != nil { // nothing is allowed off the record
 			return err
 		}
 		if err := s.keeper.Folder.Write(r); err != nil {
@@ -41,7 +47,7 @@ func (s *Sandbox) Allow(ctx context.Context, host string) error {
 		}
 		if err = s.keeper.Reload(ctx, false); err != nil {
 			r.Hosts = before
-			return errors.Join(err, s.keeper.Folder.Write(r), s.keeper.Reload(context.WithoutCancel(ctx), false), s.log(journal.Deny, service))
+			return errors.Join(err, s.keeper.Folder.Write(r), s.keeper.Reload(context.WithoutCancel(ctx), false), s.log(journal.Deny, service, nil))
 		}
 		return nil
 	})
@@ -90,16 +96,16 @@ func (s *Sandbox) Deny(ctx context.Context, host string) error {
 		if err := s.keeper.Folder.Write(r); err != nil {
 			return err
 		}
-		if err := s.log(journal.Deny, denied); err != nil {
+		if err := s.log(journal.Deny, denied, nil); err != nil {
 			s.host.Events.Notice("warning: this change is not in the log: %v", err)
 		}
 		return s.keeper.Reload(context.WithoutCancel(ctx), true)
 	})
 }
 
-func (s *Sandbox) log(event string, service policy.Service) error {
+func (s *Sandbox) log(event string, service policy.Service, intent *journal.Intent) error {
 	if !s.keeper.Journal {
 		return nil
 	}
-	return s.host.Journal.Append(journal.Entry{Time: time.Now(), Event: event, Sandbox: s.Name(), Host: service.String()})
+	return s.host.Journal.Append(journal.Entry{Time: time.Now(), Event: event, Sandbox: s.Name(), Host: service.String(), Intent: intent})
 }

@@ -18,11 +18,15 @@ import (
 	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/lasting"
+	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/runid"
 	"example.com/cordon/internal/text"
 )
 
-type logFlags struct{ verify, asJSON, details, forget bool }
+type logFlags struct {
+	verify, asJSON, details, forget bool
+	ref                             string
+}
 
 func logCommand() *cobra.Command {
 	var f logFlags
@@ -33,6 +37,8 @@ func logCommand() *cobra.Command {
 		Args:  arguments(0, 1),
 		RunE: action(func(_ context.Context, h *host.Host, args []string) error {
 			switch {
+			case len(args) == 1 && f.ref != "":
+				return fault.Invalid("give either --ref or a run or sandbox, not both")
 			case len(args) == 1 && lasting.IsName(args[0]):
 				return f.oneSandbox(h.Journal, args[0])
 			case len(args) == 1:
@@ -41,19 +47,21 @@ func logCommand() *cobra.Command {
 				return h.Journal.ForgetAll()
 			case f.verify:
 				count := 0
-				last, err := h.Journal.Read(func(journal.Entry) { count++ })
+				last, err := h.Journal.Events(func(journal.Event) { count++ })
 				if err == nil {
 					fmt.Printf("The log is whole: %s, ending in %q\n", text.Count(count, "event"), last)
 				}
 				return err
 			}
-			return f.list(h.Journal, func(journal.Entry) bool { return true })
+			return f.list(h.Journal, func(e journal.Event) bool { return f.ref == "" || e.Ref == f.ref })
 		}),
 	}
 	cmd.Flags().BoolVar(&f.verify, "verify", false, "only check the chain, and print its last hash")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON Lines")
 	cmd.Flags().BoolVar(&f.details, "details", false, "show the commands of each cordon run and sandbox, and the names that it was denied")
 	cmd.Flags().BoolVar(&f.forget, "forget", false, "delete those details, of one run or of all; the log stays whole")
+	cmd.Flags().StringVar(&f.ref, "ref", "", "list only the runs that were given this reference, `TEXT`")
+	cmd.MarkFlagsMutuallyExclusive("verify", "ref", "forget")
 	cmd.MarkFlagsMutuallyExclusive("verify", "details", "forget")
 	return cmd
 }
@@ -68,18 +76,20 @@ func (f logFlags) oneRun(log *journal.Journal, name string) error {
 	case r == nil:
 		return cmp.Or(broken, fault.Invalid("the log has no run %.40q; see cordon log", name))
 	case f.forget:
-		return errors.Join(log.Forget(journal.RunOf(r)), broken)
-	case !f.details:
+		return errors.Join(log.Forget(r.Name()), broken)
+	case r.Receipt == nil && !f.details:
 		return errors.Join(printJSON(r), broken)
+	case !f.details:
+		return errors.Join(printJSON(r.Receipt), broken)
 	}
-	d, err := log.Details(journal.RunOf(r))
+	d, err := log.Details(r.Name())
 	switch {
 	case d == nil:
-		err = cmp.Or(err, fault.Invalid("no details of the run %s are kept: only cordon run has any, until they are forgotten", journal.RunOf(r)))
+		err = cmp.Or(err, fault.Invalid("no details of the run %s are kept: only cordon run has any, until they are forgotten", r.Name()))
 	case f.asJSON:
 		err = printJSON(d)
 	default:
-		showDetails(os.Stdout, "", d, r.Denials)
+		showDetails(os.Stdout, "", d, cmp.Or(r.Receipt, new(receipt.Receipt)).Denials)
 	}
 	return errors.Join(err, broken)
 }
@@ -89,7 +99,7 @@ func (f logFlags) oneSandbox(log *journal.Journal, name string) error {
 	runs := map[string]bool{}
 	var unforgotten error
 	f.details = !f.forget
-	err := f.list(log, func(e journal.Entry) bool {
+	err := f.list(log, func(e journal.Event) bool {
 		if e.Sandbox == name {
 			if runs[e.Run] = true; f.forget && e.Run != "" {
 				unforgotten = cmp.Or(unforgotten, log.Forget(e.Run))
@@ -103,11 +113,11 @@ func (f logFlags) oneSandbox(log *journal.Journal, name string) error {
 	return errors.Join(err, unforgotten)
 }
 
-func (f logFlags) list(log *journal.Journal, wanted func(journal.Entry) bool) error {
+func (f logFlags) list(log *journal.Journal, wanted func(journal.Event) bool) error {
 	out := bufio.NewWriter(os.Stdout)
 	var unread error
 	started := map[string]string{} // the sandbox of each run, whose details go with its start
-	_, err := log.Read(func(e journal.Entry) {
+	_, err := log.Events(func(e journal.Event) {
 		if !wanted(e) {
 			return
 		}
@@ -130,10 +140,10 @@ func (f logFlags) list(log *journal.Journal, wanted func(journal.Entry) bool) er
 	return errors.Join(out.Flush(), err, unread)
 }
 
-func showEntry(out *bufio.Writer, e journal.Entry, d *journal.Details, asJSON bool) {
+func showEntry(out *bufio.Writer, e journal.Event, d *journal.Details, asJSON bool) {
 	if asJSON {
 		data, _ := json.Marshal(struct { // it was JSON a moment ago
-			journal.Entry
+			journal.Event
 			Details *journal.Details `json:"details,omitempty"`
 		}{e, d})
 		text.BufferJSON(out, data)
@@ -148,6 +158,18 @@ func showEntry(out *bufio.Writer, e journal.Entry, d *journal.Details, asJSON bo
 	} else if r := e.Receipt; r != nil {
 		denials = r.Denials
 		what = fmt.Sprintf("run %s: %s %s (%s) %s", journal.RunOf(r), r.Contract, r.Function, r.Identity.Short(), r.Outcome)
+	} else if e.Event == journal.Begin && e.Intent != nil {
+		what = fmt.Sprintf("run %s: %s %s (%s)", e.Run, e.Contract, e.Intent.Function, e.Identity.Short())
+	}
+	switch e.Outcome {
+	case journal.Running:
+		what += " running"
+	case journal.NoOutcome:
+		what += " begun, with no outcome"
+	default:
+	}
+	if e.Ref != "" {
+		what += ", ref " + quoteWords(e.Ref)
 	}
 	fmt.Fprintln(out, e.Time.Local().Format(time.DateTime)+" ", text.Escape(what))
 	if d != nil {

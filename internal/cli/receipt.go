@@ -4,11 +4,13 @@ import (
 	"encoding/json"
 	"os"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"example.com/cordon"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
+	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 )
@@ -72,4 +74,15 @@ func showCertificate(lines []seal.Line) {
 	for _, line := range lines {
 		say("  %-8s  %s: %s", line.Basis, line.Claim, line.Detail)
 	}
+}
+
+// withRef gives a command --ref, which reaches its runs in their context.
+func withRef(cmd *cobra.Command) *cobra.Command {
+	ref := cmd.Flags().String("ref", "", "put your own reference, `TEXT`, in the log and the receipt")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		cmd.SetContext(cordon.WithRef(cmd.Context(), *ref))
+		_, err := run.Ref(cmd.Context())
+		return err
+	}
+	return cmd
 }

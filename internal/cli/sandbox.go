@@ -29,7 +29,7 @@ func sandboxCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(createCommand(), execCommand(), copyCommand(),
+	cmd.AddCommand(withRef(createCommand()), execCommand(), copyCommand(),
 		onSandbox("allow NAME HOST", "Let a sandbox reach a host, at once", 1, func(ctx context.Context, s *cordon.Sandbox, args []string) error {
 			return said(s.Allow(ctx, args[0]), "Allowed %s. All that has ever gone into %s, from you or from another host, can now reach it.", args[0], s.Name())
 		}),
@@ -40,9 +40,9 @@ func sandboxCommand() *cobra.Command {
 		onSandbox("stop NAME", "Stop a sandbox; its disk stays", 0, func(ctx context.Context, s *cordon.Sandbox, _ []string) error {
 			return said(s.Stop(ctx), "%s is stopped.", s.Name())
 		}),
-		onSandbox("start NAME", "Seal and start a stopped sandbox, with secrets from this environment", 0, func(ctx context.Context, s *cordon.Sandbox, _ []string) error {
+		withRef(onSandbox("start NAME", "Seal and start a stopped sandbox, with secrets from this environment", 0, func(ctx context.Context, s *cordon.Sandbox, _ []string) error {
 			return sayState(ctx, s, s.Start(ctx))
-		}),
+		})),
 		onSandbox("fork NAME NEW", "Make a second sandbox from a copy of one's disk", 1, func(ctx context.Context, s *cordon.Sandbox, args []string) error {
 			fork, err := s.Fork(ctx, args[0])
 			return sayState(ctx, fork, err)

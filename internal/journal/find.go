@@ -21,11 +21,27 @@ func RunOf(r *receipt.Receipt) string {
 	return r.Run
 }
 
-// Find returns the receipt of the one run whose name starts with prefix, of the
+// Find returns the last event of the one run whose name starts with prefix, of the
 // latest if prefix is empty, or nil. It reads back from the end until that is
 // certain, and decodes only lines that name such a run. The error names a cut end
 // or a change to those lines; only Read checks the chain.
-func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
+func (j *Journal) Find(prefix string) (*Event, error) {
+	found, err := j.find(prefix)
+	if found == nil || found.Receipt != nil {
+		return found, err
+	}
+	if marked(j.headPath, found.Run) {
+		found.Outcome = Running
+		return found, err
+	}
+	if again, _ := j.find(found.Run); again != nil && again.Receipt != nil { // it ended meanwhile
+		return again, err
+	}
+	found.Outcome = NoOutcome
+	return found, err
+}
+
+func (j *Journal) find(prefix string) (found *Event, err error) {
 	want := j.readHead() // before the log, which only grows
 	var size int64
 	var mark, screenedMark []byte
@@ -42,6 +58,7 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 	}
 	var broken error
 	var names []string
+	ended := map[string]bool{}
 	if size < want.size {
 		broken = j.errCut()
 	}
@@ -54,10 +71,12 @@ func (j *Journal) Find(prefix string) (found *receipt.Receipt, err error) {
 			broken = fault.Refused("the log was changed: an entry of %s does not match its hash; see cordon log --verify", j.path)
 			return false
 		}
-		if e.Receipt != nil && strings.HasPrefix(RunOf(e.Receipt), prefix) {
-			found, names = e.Receipt, append(names, RunOf(e.Receipt))
+		if name := e.Name(); e.Event == TurnedAway {
+			ended[name] = true
+		} else if (e.Receipt != nil || name != "") && !ended[name] && strings.HasPrefix(name, prefix) {
+			found, names, ended[name] = &Event{Entry: e}, append(names, name), true
 		}
-		return found == nil || prefix != "" && RunOf(found) != prefix && len(names) < 2
+		return found == nil || prefix != "" && found.Name() != prefix && len(names) < 2
 	})
 	if _, ambiguous := runid.Match(prefix, names); ambiguous != nil {
 		return nil, ambiguous

@@ -16,7 +16,7 @@ import (
 func TestFindAScreenedRun(t *testing.T) {
 	j := Open(t.TempDir())
 	must(t, j.Append(Entry{Event: "run", Receipt: &receipt.Receipt{Release: &receipt.Release{RunID: "a1"}}}))
-	if r, err := j.Find("a"); r == nil || err != nil || RunOf(r) != "a1" {
+	if r, err := j.Find("a"); r == nil || err != nil || r.Name() != "a1" {
 		t.Errorf("got %v, %v", r, err)
 	}
 }
@@ -44,7 +44,7 @@ func TestFind(t *testing.T) {
 	} {
 		must(t, os.WriteFile(j.path, []byte(c.log), 0o600))
 		r, err := j.Find(c.prefix)
-		if (r == nil) != (c.want == "") || r != nil && r.Run != c.want || !errors.Is(err, c.err) {
+		if (r == nil) != (c.want == "") || r != nil && r.Name() != c.want || !errors.Is(err, c.err) {
 			t.Errorf("%q: got %+v, %v; want %q, %v", c.prefix, r, err, c.want, c.err)
 		}
 	}

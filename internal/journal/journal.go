@@ -33,16 +33,25 @@ type Entry struct {
 	Version  int              `json:"version"`
 	Previous digest.Digest    `json:"previous"` // "" in the first
 	Time     time.Time        `json:"time"`
-	Event    string           `json:"event"` // "run", or what happened to an endorsement or a sandbox
+	Event    string           `json:"event"` // Begin, "run", TurnedAway, or what happened to an endorsement or a sandbox
 	Contract string           `json:"contract"`
 	Identity digest.Digest    `json:"identity"`
 	Receipt  *receipt.Receipt `json:"receipt,omitempty"`
 	Sandbox  string           `json:"sandbox,omitempty"`
 	Run      string           `json:"run,omitempty"`  // that has started
 	Host     string           `json:"host,omitempty"` // that was allowed or denied
+	Ref      string           `json:"ref,omitempty"`  // the caller's own
+	// Intent is in a run's first entry, and has the host in an Allow.
+	Intent *Intent `json:"intent,omitempty"`
 }
 
-// The events of a sandbox. When it stops, its run has a receipt like any other.
+// A run's first entry is Begin. Its last is "run", with a receipt, or TurnedAway if it reached no step.
+const (
+	Begin      = "begin"
+	TurnedAway = "turned-away"
+)
+
+// The events of a sandbox. Start stands for Begin, and when it stops, its run has a receipt like any other.
 const (
 	Start = "start"
 	Allow = "allow"
@@ -53,11 +62,17 @@ const (
 type Journal struct {
 	path, headPath string
 	amending       sync.Mutex
+	queue          queue
+	marks          marks
 }
+
+// journals has the Journal of each folder, so that all of a process's entries go through one queue.
+var journals sync.Map
 
 // Open returns the log in home. It touches no file.
 func Open(home string) *Journal {
-	return &Journal{path: filepath.Join(home, "log", "log.jsonl"), headPath: filepath.Join(home, "log", "head")}
+	j, _ := journals.LoadOrStore(home, &Journal{path: filepath.Join(home, "log", "log.jsonl"), headPath: filepath.Join(home, "log", "head")})
+	return j.(*Journal)
 }
 
 // A head is a place in the chain: after this many bytes, whose last line has this hash.
@@ -78,17 +93,17 @@ func (j *Journal) readHead() (h head) {
 	return h
 }
 
-func encodeLine(entry []byte) []byte {
-	return fmt.Appendf(nil, `{"hash":%q,"entry":%s}`+"\n", digest.Of(entry), entry)
+func appendLine(to []byte, hash digest.Digest, entry []byte) []byte {
+	return fmt.Appendf(to, `{"hash":"%s","entry":%s}`+"\n", hash, entry)
 }
 
-// decodeLine accepts only what encodeLine writes.
+// decodeLine accepts only what appendLine writes.
 func decodeLine(line []byte) (e Entry, hash digest.Digest, err error) {
-	var parts struct{ Entry json.RawMessage }
-	if json.Unmarshal(line, &parts) != nil || !bytes.Equal(line, encodeLine(parts.Entry)) || json.Unmarshal(parts.Entry, &e) != nil {
+	_, entry, _ := bytes.Cut(bytes.TrimSuffix(line, []byte("}\n")), []byte(`,"entry":`))
+	if hash = digest.Of(entry); !bytes.Equal(line, appendLine(nil, hash, entry)) || json.Unmarshal(entry, &e) != nil {
 		return e, "", errors.New("it does not match its hash")
 	}
-	return e, digest.Of(parts.Entry), nil
+	return e, hash, nil
 }
 
 // lines visits the whole lines of r. What follows the last is from a crash in mid-write.
@@ -112,7 +127,7 @@ func (j *Journal) Check() error {
 	if err := store.MkdirAll(filepath.Dir(j.path)); err != nil {
 		return err
 	}
-	for _, path := range []string{j.path, j.headPath, j.path + ".lock"} {
+	for _, path := range []string{j.path, j.headPath, j.path + ".lock", j.headPath + ".lock"} {
 		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 		if err != nil {
 			return err
@@ -120,54 +135,6 @@ func (j *Journal) Check() error {
 		f.Close()
 	}
 	return nil
-}
-
-// Append adds an entry, durably. It never mends damage, which stays for Read to find.
-func (j *Journal) Append(e Entry) error {
-	lock, err := store.Lock(j.path, "the log")
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	log, err := os.OpenFile(j.path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	size, err := log.Seek(0, io.SeekEnd)
-	if err != nil {
-		return err
-	}
-	// A crash can leave lines after the head, and then part of one.
-	h := j.readHead()
-	h.size = min(h.size, size)
-	if err := lines(io.NewSectionReader(log, h.size, size-h.size), func(line []byte) error {
-		if found, hash, err := decodeLine(line); err == nil && found.Previous == h.hash {
-			h.hash = hash
-		}
-		h.size += int64(len(line))
-		return nil
-	}); err != nil {
-		return err
-	}
-	e.Version, e.Previous, e.Time = Version, h.hash, e.Time.UTC()
-	entry, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
-	line := encodeLine(entry)
-	if _, err = log.WriteAt(line, h.size); err == nil {
-		err = errors.Join(log.Truncate(h.size+int64(len(line))), log.Sync())
-	}
-	if err != nil {
-		return err
-	}
-	file, err := os.OpenFile(j.headPath, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(file, headForm, h.size+int64(len(line)), digest.Of(entry))
-	return errors.Join(err, file.Close())
 }
 
 // Read visits every entry that is sound in itself, oldest first, and returns the

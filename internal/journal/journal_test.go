@@ -92,7 +92,8 @@ func TestWritersAtOnceKeepOneChain(t *testing.T) {
 	home := t.TempDir()
 	var writers sync.WaitGroup
 	for range 8 {
-		writers.Go(func() { add(t, Open(home), "xy") })
+		writers.Go(func() { add(t, Open(home), "x") })
+		writers.Go(func() { add(t, &Journal{path: Open(home).path, headPath: Open(home).headPath}, "y") }) // as another process
 	}
 	writers.Wait()
 	if got, err := names(Open(home)); len(got) != 16 || err != nil {

@@ -17,6 +17,7 @@ import (
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/lasting"
+	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/sandbox/vm/wire"
 	"example.com/cordon/internal/store"
@@ -139,7 +140,10 @@ var lifelines sync.Map
 
 // Start starts a keeper from the program cordon, and returns once the guest takes
 // calls. The caller holds the folder's lock. If ctx ends first, so does the keeper.
-func (c Client) Start(ctx context.Context, program, dir string) (Status, error) {
+func (c Client) Start(ctx context.Context, program, dir string) (_ Status, err error) {
+	if c.Ref, err = run.Ref(ctx); err != nil {
+		return Status{}, err
+	}
 	log, err := os.OpenFile(filepath.Join(c.Folder.Dir, "keeper.log"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return Status{}, err

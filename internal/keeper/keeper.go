@@ -52,7 +52,7 @@ type keeper struct {
 	reloading sync.Mutex
 
 	noting sync.Mutex
-	run    string                   // once the log has its start
+	run    string                   // once it has started
 	early  []func(*journal.Details) // notes from before that, of which a step's cap on denials allows few
 }
 
@@ -123,7 +123,7 @@ func (k *keeper) keep(ctx context.Context, orphaned <-chan struct{}, starter *wa
 	ready, done := make(chan run.Live, 1), make(chan error, 1)
 	work := &run.Lasting{Folder: k.folder, Machine: vm.Lasting{Input: k.record.Input, Stop: k.stop}, Ready: func(l run.Live) { ready <- l }}
 	k.machine = &work.Machine
-	go func() { done <- k.pipeline.Execute(running, k.record, work) }()
+	go func() { done <- k.pipeline.Execute(run.WithRef(running, k.Ref), k.record, work) }()
 	select {
 	case k.live = <-ready:
 		err = k.begin(work, ports)
@@ -161,11 +161,7 @@ func (k *keeper) begin(work *run.Lasting, ports []*net.TCPListener) error {
 			return err
 		}
 	}
-	if k.status.PID, k.status.Run = os.Getpid(), k.live.Run(); k.Journal {
-		if err := k.host.Journal.Append(journal.Entry{Time: time.Now(), Event: journal.Start, Sandbox: k.Name, Run: k.status.Run}); err != nil {
-			return err
-		}
-	}
+	k.status.PID, k.status.Run = os.Getpid(), k.live.Run()
 	socket, err := listen(k.folder.Dir, k.socket())
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 type Orders struct {
 	Home, Cache, Bin, Name string
 	Journal                bool
+	Ref                    string // the caller's, for the log
 	// Tied has it stop when the process that started it ends.
 	Tied bool
 	// Visit is for reading a stopped sandbox. It then has no network or ports, and only its starter calls it.

@@ -20,6 +20,7 @@ const Version = 1
 type Receipt struct {
 	Version          int           `json:"version"`
 	Run              string        `json:"run,omitempty"` // its name in the log
+	Ref              string        `json:"ref,omitempty"` // the caller's own
 	Time             time.Time     `json:"time"`
 	Contract         string        `json:"contract"`
 	Identity         digest.Digest `json:"identity"`
@@ -66,11 +67,13 @@ type Step struct {
 	Certificate []seal.Line `json:"certificate,omitempty"`
 }
 
-// Traffic is what went to and came from one service.
+// Traffic is what tasks sent to and got from one service's URL.
 type Traffic struct {
 	Requests int64 `json:"requests"`
 	Sent     int64 `json:"bytes_sent"`
 	Received int64 `json:"bytes_received"`
+	// SentTo is where it really went, if a route or a proxy applies. The service itself got it only if it is listed.
+	SentTo []Destination `json:"sent_to,omitempty"`
 }
 
 // Encode returns the receipt as a JSON file.

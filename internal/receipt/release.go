@@ -31,7 +31,7 @@ type Released struct {
 // was released. Whether a later step ran is up to the earlier ones, and whether
 // quarantine ran, and on which image, is up to the output: their certificates are left out.
 func (r *Receipt) Screened() *Receipt {
-	public := &Receipt{Version: r.Version, Time: r.Time, Contract: r.Contract, Identity: r.Identity, Function: r.Function,
+	public := &Receipt{Version: r.Version, Ref: r.Ref, Time: r.Time, Contract: r.Contract, Identity: r.Identity, Function: r.Function,
 		FunctionIdentity: r.FunctionIdentity, Outcome: Withheld, Timing: r.Timing, Steps: make([]Step, len(r.Steps)), Services: map[string]Traffic{}}
 	for i, step := range r.Steps {
 		public.Steps[i] = Step{Name: step.Name, Outcome: Withheld, Padded: step.Padded}

@@ -25,6 +25,8 @@ import (
 // folders. It is the driver of its one step's VM.
 type Command struct {
 	Call
+	// Begun, if set, gets the name of the run once that is in the log.
+	Begun      func(run string)
 	Names      map[string]string // of the inputs under /in, by parameter
 	Env        []string
 	User, Dir  string
@@ -58,6 +60,7 @@ var ErrTimedOut = errors.New("timed out")
 const linger = time.Minute
 
 func (c *Command) read(ctx context.Context, x *execution) error {
+	x.onBegun = c.Begun
 	x.tasks = []sandbox.Task{x.vmTask(x.plan.Steps[0], c)}
 	x.space.Filter.Notice = x.say.Notice // what is left out of the input is not the command's doing
 	prepare := c.prepareFolders

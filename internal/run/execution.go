@@ -28,6 +28,10 @@ type execution struct {
 	tasks []sandbox.Task
 	id    string
 	ref   string // the caller's
+	// sandbox names the one that this starts, if any. begun is whether the log has the first entry.
+	sandbox string
+	begun   bool
+	onBegun func(run string)
 	// events is for all that a task has a say in. Under the screen, that goes to the audit and not to the caller.
 	events event.Sink
 	space  *sandbox.Space

@@ -28,7 +28,7 @@ func (l *Lasting) copy() string { return filepath.Join(l.Folder.Work(), "copy") 
 
 func (l *Lasting) read(ctx context.Context, x *execution) error {
 	x.tasks = []sandbox.Task{x.vmTask(x.plan.Steps[0], l)}
-	x.space.Filter.Times = true
+	x.space.Filter.Times, x.sandbox = true, l.Folder.Name
 	l.Machine.Dir, l.Machine.Ready = l.Folder.Dir, func(guest *link.Link) { l.Ready(Live{guest, &x.steps[0].first}) }
 	if l.Work != "" && l.Machine.Input == "" {
 		if err := l.keepCopy(ctx, x); err != nil {

@@ -1,14 +1,12 @@
 package run
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
-	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/receipt"
 )
 
@@ -16,7 +14,7 @@ import (
 func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failure error) *receipt.Receipt {
 	contract, f := x.plan.Endorsed.Analysis().Contract, x.plan.Function
 	r := &receipt.Receipt{
-		Version: receipt.Version, Run: x.id, Time: started.UTC().Truncate(time.Second),
+		Version: receipt.Version, Run: x.id, Ref: x.ref, Time: started.UTC().Truncate(time.Second),
 		Contract: contract.Name(), Identity: contract.Identity(), Function: f.Name, FunctionIdentity: f.Identity,
 		Outcome: receipt.OK, Timing: string(x.plan.Timing),
 		Steps: make([]receipt.Step, len(x.steps)), Services: map[string]receipt.Traffic{},
@@ -47,10 +45,10 @@ func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failur
 	}
 	r.Denials = usage.Denials
 	for _, e := range f.Exposures {
-		r.Services[e.URL] = receipt.Traffic{}
+		r.Services[e.URL] = x.traffic(e.URL, egress.Traffic{})
 	}
 	for url, traffic := range usage.Services { // a sandbox may have been allowed more since it started
-		r.Services[url] = receipt.Traffic(traffic)
+		r.Services[url] = x.traffic(url, traffic)
 	}
 	return r
 }
@@ -64,22 +62,12 @@ func (x *execution) noteHandled(outcomes []engine.Outcome) {
 	}
 }
 
-// ErrUnlogged is in the error of work that succeeded, and could not be added to the log.
-var ErrUnlogged = errors.New("the run is not in the log")
-
-// log adds the receipt to the log. It returns the work's failure, or else its own.
-func (x *execution) log(failure error) error {
-	if !x.Log {
-		return failure
+// traffic says where the traffic to a service went, unless that was straight to the service.
+func (x *execution) traffic(url string, t egress.Traffic) receipt.Traffic {
+	traffic := receipt.Traffic{Requests: t.Requests, Sent: t.Sent, Received: t.Received}
+	service, _ := policy.ParseService(url) // it is a parsed one's
+	if to := x.Network.Survey(service).SentTo; to[0] != (receipt.Destination{URL: url}) {
+		traffic.SentTo = to
 	}
-	r := x.record
-	err := x.Host.Journal.Append(journal.Entry{Time: r.Time, Event: "run", Contract: r.Contract, Identity: r.Identity, Receipt: r})
-	switch {
-	case err == nil:
-	case failure == nil:
-		return fmt.Errorf("%w: %w", ErrUnlogged, err)
-	default:
-		x.say.Notice("warning: %v: %v", ErrUnlogged, err)
-	}
-	return failure
+	return traffic
 }

@@ -43,7 +43,7 @@ type Config struct {
 	Host     *host.Host
 	Network  *egress.Network
 	Machines vm.Machines
-	Log      bool // whether each receipt goes into the log
+	Log      bool // whether each run goes into the log
 	// Confirm is asked before the output of tier 3 is released. Without it, that output is held.
 	Confirm func(ctx context.Context, question string) bool
 }
@@ -110,6 +110,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 		x.endorsed,
 		func(ctx context.Context) error { return work.read(ctx, x) }, // the part of the plan that needs the input
 		x.checkDeadline,
+		x.logIntent, // before admit, so that no share of the machine waits for the disk
 		x.admit,
 		x.seal,
 		x.prepareGate,
@@ -118,6 +119,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 		x.openGate, // last, since it spends one of the day's releases
 	} {
 		if err := stage(ctx); err != nil {
+			x.logTurnedAway()
 			return nil, x.turnAway(ctx, err)
 		}
 	}
@@ -125,6 +127,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 	started := time.Now()
 	outcomes, err := work.run(ctx, x)
 	if outcomes == nil {
+		x.logTurnedAway()
 		return nil, err
 	}
 	x.record = x.receipt(started, outcomes, err)

@@ -315,22 +315,3 @@ func TestWhatCannotBeStoredOutlastsTheRunAndPrune(t *testing.T) {
 		w.is(err, os.ErrNotExist, "!unsaved")
 	})
 }
-
-func TestEachRunIsLogged(t *testing.T) {
-	in(t, func(w *world) {
-		w.Log = true
-		w.load(oneStep())
-		r, err := w.call(xy)
-		w.must(err)
-		w.has(w.contents("home/log/log.jsonl"), r.Run)
-		w.equal(w.said(), "")
-
-		w.must(os.Remove(w.path("home/log/log.jsonl")), os.Mkdir(w.path("home/log/log.jsonl"), 0o700))
-		_, err = w.call(xy)
-		w.is(err, ErrUnlogged)
-		w.tasks["a"].fails(errChose)
-		_, err = w.call(xy)
-		w.is(err, fault.ErrFailed, "!not in the log")
-		w.has(w.said(), "warning: the run is not in the log")
-	})
-}

@@ -2,9 +2,12 @@
 package runid
 
 import (
-	"crypto/rand"
+	"encoding/base32"
+	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/cordon/internal/fault"
@@ -29,7 +32,14 @@ func Match(name string, ids []string) (string, error) {
 	return strings.Join(found, ""), nil
 }
 
+// serial starts at random and then counts, so that no two runs of a busy process share an ID.
+var (
+	firstSerial = rand.Uint32()
+	serial      atomic.Uint32
+)
+
 // New returns the ID of a run that begins now. IDs sort by time.
 func New() string {
-	return strings.Replace(time.Now().UTC().Format("20060102-150405.000-"), ".", "", 1) + strings.ToLower(rand.Text()[:4])
+	suffix := base32.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, (firstSerial+serial.Add(1))<<12))[:4]
+	return strings.Replace(time.Now().UTC().Format("20060102-150405.000-"), ".", "", 1) + strings.ToLower(suffix)
 }

@@ -59,7 +59,7 @@ linters:
           deny:
             - {pkg: example.com/cordon/internal/sandbox, desc: one decision serves every kind of sandbox}
         front-ends:
-          files: ["**/internal/{cli,mcp}/**", "!$test"]
+          files: ["**/internal/{cli,e2b,mcp,serve}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: example.com/cordon/internal/run$, desc: a front end runs things only through package cordon}
@@ -67,12 +67,14 @@ linters:
             - {pkg: example.com/cordon/internal/sandbox/vm$, desc: a front end runs things only through package cordon}
             - {pkg: example.com/cordon/internal/sandbox/wasm, desc: a front end runs things only through package cordon}
         below-the-front-ends:
-          files: ["**/internal/**", "!**/internal/{cli,mcp}/**", "!$test"]
+          files: ["**/internal/**", "!**/internal/{cli,e2b,mcp,serve}/**", "!$test"]
           list-mode: lax
           deny:
             - {pkg: example.com/cordon$, desc: only front ends use the public package}
             - {pkg: example.com/cordon/internal/cli, desc: it is a front end}
             - {pkg: example.com/cordon/internal/mcp, desc: it is a front end}
+            - {pkg: example.com/cordon/internal/e2b, desc: it is a front end}
+            - {pkg: example.com/cordon/internal/serve, desc: it is a front end}
         wasmtime:
           files: ["$all", "!**/internal/sandbox/wasm/exec/**"]
           list-mode: lax

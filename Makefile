@@ -12,7 +12,7 @@ MUTATED := contract flow policy seal trust egress release release/quarantine eng
 LONG_BENCHMARKS := TimingChannel|LanesChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
-.PHONY: build install demo jco packages test test-full test-hosts test-corpus mutate fuzz lint cross bench bench-long clean
+.PHONY: build install demo jco openapi packages test test-full test-hosts test-corpus mutate fuzz lint cross bench bench-long clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
@@ -27,7 +27,7 @@ demo: build
 	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
 	@$(GO) run ./examples/demo bin/cordon examples/shipping
 
-include tools/jco/jco.mk tools/package.mk
+include tools/jco/jco.mk tools/openapi/openapi.mk tools/package.mk
 
 # Tests build and run the real programs, whose changes go test's cache cannot see: hence -count=1.
 test: jco packages
@@ -37,7 +37,7 @@ packages:
 	@tools/install-packages $(TEST_PACKAGES)
 
 # The slow suites have the build tag full, and names that start with TestFull.
-test-full: demo cross jco packages
+test-full: demo cross jco openapi packages
 	@tools/install-packages $(FULL_PACKAGES)
 	$(GO) test -count=1 -p 1 -tags full -timeout 60m -run '^TestFull' ./...
 

@@ -67,6 +67,14 @@ func (f *Function) Call(ctx context.Context, input []byte) (result []byte, r *Re
 	return bytes.Clone(call.Result), receiptOf(record), err
 }
 
+// Detach returns a context for a call that ctx can end only while it waits for room
+// on the machine, with ErrDropped. After that the call runs to its end, so no service
+// sees when its caller gave up.
+func Detach(ctx context.Context) context.Context { return run.Detach(ctx) }
+
+// ErrDropped is the error of a call that ended as Detach allows. Nothing of it ran.
+var ErrDropped = run.ErrDropped
+
 // A Batch is many calls of one function, as cordon call --each makes them.
 type Batch struct {
 	Name   string    // of the rows' file, for messages
@@ -104,8 +112,12 @@ type Description struct {
 // Describe returns the function's Description.
 func (f *Function) Describe() Description {
 	p := f.runner.Plan
+	input, result := p.Function.Input, p.Function.Type.Result
+	if p.Files.Inline {
+		input, result = files.InlineType(input), files.InlineType(result)
+	}
 	d := Description{Timing: string(p.Timing), Exposure: explain.ForAgent(p.Function, p.Timing == engine.Open), HasServices: len(p.Function.Exposures) > 0,
-		Input: explain.Input.Schema(p.Function.Input), Result: explain.Output.Schema(p.Function.Type.Result), MakesFiles: files.In(p.Function.Type.Result)}
+		Input: explain.Input.Schema(input), Result: explain.Output.Schema(result), MakesFiles: files.In(p.Function.Type.Result)}
 	for _, param := range p.Function.Type.Params {
 		if files.In(param.Type) {
 			d.FileParams = append(d.FileParams, param.Name)

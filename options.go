@@ -43,6 +43,9 @@ type Options struct {
 	// Out is the folder for a result's files. A function that returns any needs it.
 	Out              string
 	Include, Exclude []string
+	// Inline, in place of those five, has the JSON of a Call hold the content of each
+	// file and dir, as cordon serve does. It implies Ungated.
+	Inline bool
 
 	Accel           string // "kvm", "tcg" or "auto"; by default $CORDON_ACCEL
 	Kernel, QEMUPin string // by default $CORDON_KERNEL and $CORDON_QEMU_PIN
@@ -69,11 +72,14 @@ func (o Options) request() (plan.Request, error) {
 	timing, err := engine.ParseTiming(o.Timing)
 	r := plan.Request{
 		Timing: timing, Deadline: o.Deadline, Jobs: o.Jobs, Out: o.Out, Screen: o.Screen,
-		Files: files.Filter{Root: o.Root, Anywhere: o.AnyFile, Include: o.Include, Exclude: o.Exclude},
+		Files: files.Filter{Root: o.Root, Anywhere: o.AnyFile, Inline: o.Inline, Include: o.Include, Exclude: o.Exclude},
 		Gate: plan.GateOptions{Patterns: o.ScreenPatterns, Screener: o.Screener, ScreenerImage: o.ScreenerImage, Label: o.Label, Timeout: o.GateTimeout,
 			Caps: release.Caps{Bytes: o.MaxReleasedBytes, Files: o.MaxReleasedFiles, Runs: o.MaxReleasesPerDay}},
 	}
-	if o.Ungated {
+	if o.Inline && (o.Root != "" || o.AnyFile || o.Out != "" || len(o.Include)+len(o.Exclude) > 0) {
+		return r, fault.Invalid("with Inline, files have no path: leave out Root, AnyFile, Out, Include and Exclude")
+	}
+	if o.Ungated || o.Inline {
 		r.Ungated = "a function has no result to return; use cordon call"
 	}
 	return r, err

@@ -43,6 +43,9 @@ func (o Out) Deliver(ctx context.Context, t *value.Type, v value.Value) (value.V
 	if !In(t) {
 		return v, nil
 	}
+	if o.Filter.Inline {
+		return o.Filter.pack(ctx, t, v)
+	}
 	root, err := os.OpenRoot(o.Dir)
 	if err != nil {
 		return nil, err

@@ -24,6 +24,8 @@ type Filter struct {
 	Root string
 	// Anywhere lets in any path, if there is no Root. With neither, no file goes in.
 	Anywhere bool
+	// Inline has files come in and go out as content, in values of an InlineType, and never by a path.
+	Inline bool
 	// Times keeps the time at which each file was modified. A contract's step must
 	// not learn those, which its exposure does not cover.
 	Times bool

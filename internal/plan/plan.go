@@ -110,7 +110,7 @@ func (p *decided) check() error {
 	switch {
 	case p.Jobs < 0 || p.Jobs > maxJobs:
 		return fault.Invalid("jobs must be from 1 to %d", maxJobs)
-	case p.Out == "" && files.In(p.Function.Type.Result):
+	case p.Out == "" && !p.Files.Inline && files.In(p.Function.Type.Result):
 		return fault.Invalid("%s returns files: name a folder for them with --out", p.Function.Name)
 	case p.Deadline != 0:
 		return cmp.Or(p.Timing.CheckDeadline(p.Function, p.Deadline), p.Files.Check())

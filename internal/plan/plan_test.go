@@ -120,6 +120,7 @@ func TestEveryStaticCheckIsMadeByThePlan(t *testing.T) {
 		{plain, Request{Files: badFilter}, fault.ErrInvalid, "pattern"},
 		{makesFile, Request{}, fault.ErrInvalid, "returns files"},
 		{makesFile, Request{Out: "o"}, nil, ""},
+		{makesFile, Request{Files: files.Filter{Inline: true}}, nil, ""},
 
 		{plain, Request{Gate: GateOptions{Patterns: []string{"a"}}}, fault.ErrInvalid, "without --screen"},
 		{plain, Request{Gate: GateOptions{Screener: "s"}}, fault.ErrInvalid, "without --screen"},

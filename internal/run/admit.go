@@ -2,6 +2,7 @@ package run
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync"
 	"time"
@@ -19,6 +20,29 @@ var ThisMachine = sync.OnceValue(func() plan.Machine {
 })
 
 var processBudget = sync.OnceValue(func() *budget { return newBudget(ThisMachine().Budget()) })
+
+// ErrDropped is the error of a detached call whose caller gave up while it waited for room.
+var ErrDropped = errors.New("the call was dropped while it waited for room, and nothing ran")
+
+type callerKey struct{}
+
+// Detach returns a context for work that ctx can end only while it waits to be admitted.
+func Detach(ctx context.Context) context.Context {
+	return context.WithValue(context.WithoutCancel(ctx), callerKey{}, ctx)
+}
+
+func (x *execution) admit(ctx context.Context) error {
+	x.lease = &lease{budget: x.budget}
+	x.onClose(x.lease.release)
+	caller, detached := ctx.Value(callerKey{}).(context.Context)
+	if !detached {
+		return x.lease.take(ctx, x.plan.Share, x.say)
+	}
+	if x.lease.take(caller, x.plan.Share, x.say) != nil {
+		return ErrDropped
+	}
+	return nil
+}
 
 // A budget keeps the calls of a process from crowding each other into failure.
 // Calls take its resources in one order and wait their turn for each, so none is

@@ -72,6 +72,23 @@ func TestWaitingCanBeCancelled(t *testing.T) {
 	})
 }
 
+func TestADetachedCallCanBeDroppedOnlyWhileItWaits(t *testing.T) {
+	in(t, func(w *world) {
+		w.load(oneStep())
+		w.ctx = Detach(w.ctx)
+		other := w.occupy(plan.Resources{Processors: w.Plan.Budget.Processors})
+		finish := w.start()
+		w.cancel()
+		w.is(finish(), ErrDropped)
+		w.equal(w.count(""), 0)
+		other.release()
+		w.tasks["a"].first(func(ctx context.Context, _ sandbox.Job) { w.equal([]any{ctx.Err(), w.allFree()}, "[<nil> false]") })
+		_, err := w.call(xy)
+		w.must(err)
+		w.equal(w.count("seal"), 1)
+	})
+}
+
 func TestAStepThatNoServiceCanTimeWaitsForItsOwnProcessor(t *testing.T) {
 	for _, cancelled := range []bool{false, true} {
 		in(t, func(w *world) {

@@ -24,9 +24,9 @@ type Call struct {
 
 func (c *Call) read(ctx context.Context, x *execution) error {
 	f := x.plan.Function
-	input, err := value.Parser{Bulk: x.space.Admit(f.Func)}.Parse(ctx, f.Input, c.Input)
+	input, err := x.space.Read(ctx, f.Func, c.Input)
 	if err != nil {
-		return fault.Invalid("input: %w", err)
+		return fmt.Errorf("input: %w", err)
 	}
 	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Clock: x.clock, Waiting: x.waiting}
 	c.engine.Advise = func(i int, err error) error { return x.steps[i].first.advise(err) }
@@ -48,7 +48,7 @@ func (c *Call) deliver(ctx context.Context, x *execution, pass release.Pass, err
 	if err != nil {
 		return err
 	}
-	if c.Result, err = pass.Deliver(ctx, x.out(), x.plan.Function.Type.Result, c.output); ctx.Err() != nil {
+	if c.Result, err = pass.Deliver(ctx, x.out(), x.plan.Function.Type.Result, c.output); ctx.Err() != nil || x.plan.Files.Inline {
 		return err
 	}
 	return x.rescue(err, x.space.Dir(), "", "the steps' files")

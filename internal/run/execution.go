@@ -68,12 +68,6 @@ func (x *execution) close() {
 
 func (x *execution) endorsed(context.Context) error { return x.plan.Endorsed.Recheck() }
 
-func (x *execution) admit(ctx context.Context) error {
-	x.lease = &lease{budget: x.budget}
-	x.onClose(x.lease.release)
-	return x.lease.take(ctx, x.plan.Share, x.say)
-}
-
 // seal prepares every step, and starts and measures the executors of the resident ones.
 // A VM is measured when its step has its arguments, which are on its disks.
 func (x *execution) seal(ctx context.Context) error {

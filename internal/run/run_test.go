@@ -315,3 +315,17 @@ func TestWhatCannotBeStoredOutlastsTheRunAndPrune(t *testing.T) {
 		w.is(err, os.ErrNotExist, "!unsaved")
 	})
 }
+
+func TestAnInlineResultThatIsTooLargeIsNotKept(t *testing.T) {
+	in(t, func(w *world) {
+		w.request.Files.Inline = true
+		w.load(yields(fileType))
+		a := w.tasks["a"]
+		a.do = func(context.Context, sandbox.Job) (value.Value, error) {
+			made := a.file("result", "")
+			return value.Value(made), os.Truncate(w.glob("cache/scratch/*/*/result")[0], 1<<27)
+		}
+		_, err := w.call(xy)
+		w.is(err, fault.ErrFailed, "for one response", "!unsaved")
+	})
+}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -19,6 +20,18 @@ const DataPrefix = "data:"
 func IsData(in string) bool {
 	name, path, _ := strings.Cut(in, "=")
 	return strings.HasPrefix(in, DataPrefix) || !strings.ContainsAny(name, `/\`) && strings.HasPrefix(path, DataPrefix)
+}
+
+// Read checks an input to f, and makes a handle of each file and dir in it.
+func (s *Space) Read(ctx context.Context, f *contract.Func, input []byte) (value.Value, error) {
+	if s.Filter.Inline {
+		return files.Unpack(ctx, f.Input, input, s.Folder)
+	}
+	v, err := value.Parser{Bulk: s.Admit(f)}.Parse(ctx, f.Input, input)
+	if err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
+	return v, nil
 }
 
 // Admit returns the Swap that checks each file and dir of an input to f, and makes it a handle.

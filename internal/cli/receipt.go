@@ -10,7 +10,6 @@ import (
 	"example.com/cordon"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/receipt"
-	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/seal"
 	"example.com/cordon/internal/store"
 )
@@ -81,8 +80,7 @@ func withRef(cmd *cobra.Command) *cobra.Command {
 	ref := cmd.Flags().String("ref", "", "put your own reference, `TEXT`, in the log and the receipt")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		cmd.SetContext(cordon.WithRef(cmd.Context(), *ref))
-		_, err := run.Ref(cmd.Context())
-		return err
+		return receipt.CheckRef(*ref)
 	}
 	return cmd
 }

@@ -55,7 +55,7 @@ func TestNothingRunsOffTheRecord(t *testing.T) {
 		w.Log, w.request.Screen = true, true
 		w.load(oneStep())
 		w.breakLog()
-		w.turnedAway(&Call{Input: []byte(xy)}, "nothing was run")
+		w.has(w.turnedAway(&Call{Input: []byte(xy)}), "nothing was run")
 		w.has(w.said(), "!screened run")
 		w.equal(w.glob("out/*"), "[]")
 	})
@@ -90,7 +90,7 @@ func TestWhatIsTurnedAwayIsNotListed(t *testing.T) {
 	in(t, func(w *world) {
 		w.Log = true
 		w.load(oneStep())
-		w.turnedAway(&Call{Input: []byte("{}")})
+		w.is(w.turnedAway(&Call{Input: []byte("{}")}), fault.ErrInvalid)
 		w.equal(w.contents("home/log/log.jsonl"), "")
 		_, err := w.execute(&Batch{Rows: strings.NewReader(xy), Resume: true})
 		w.has(err, "nothing to resume")

@@ -2,14 +2,9 @@ package run
 
 import (
 	"context"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
-	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/receipt"
 )
-
-const maxRef = 256 // bytes
 
 type refKey struct{}
 
@@ -21,13 +16,7 @@ func WithRef(ctx context.Context, ref string) context.Context {
 // Ref returns the reference of ctx, or "". It fails for one that is too long or is not plain text.
 func Ref(ctx context.Context) (string, error) {
 	ref, _ := ctx.Value(refKey{}).(string)
-	if len(ref) > maxRef {
-		return "", fault.Invalid("the ref has %d bytes; give one of at most %d", len(ref), maxRef)
-	}
-	if !utf8.ValidString(ref) || strings.ContainsFunc(ref, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return "", fault.Invalid("the ref %+q is not plain text; use only letters, digits, punctuation and spaces", ref)
-	}
-	return ref, nil
+	return ref, receipt.CheckRef(ref)
 }
 
 func (x *execution) readRef(ctx context.Context) (err error) {

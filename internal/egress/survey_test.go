@@ -23,6 +23,10 @@ func TestSurveyNamesRealDestinationsAndNoSecret(t *testing.T) {
 			t.Errorf("%s: got %v, %v", url, e, err)
 		}
 	}
+	plain, _ := policy.ParseService("https://a.example")
+	if e, err := (egress.Config{}).Survey(plain); fmt.Sprint(e.SentTo) != "[{https://a.example  }]" || err != nil {
+		t.Errorf("with no route or proxy: got %v, %v", e, err)
+	}
 	for _, bad := range []egress.Config{{Routes: []string{"x"}}, {Proxy: "x"}, {OAuth: []string{"x"}}} {
 		if _, err := bad.Survey(policy.Service{}); err == nil {
 			t.Errorf("%+v was accepted", bad)

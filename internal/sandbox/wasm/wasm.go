@@ -91,8 +91,11 @@ func (t *Task) Prepare(ctx context.Context, space *sandbox.Space) error {
 		}
 	}
 	t.mu.Lock()
-	compiled := t.compiled
+	compiled, pool := t.compiled, t.pool
 	t.mu.Unlock()
+	if pool != nil {
+		pool.Trim()
+	}
 	if compiled {
 		return nil
 	}

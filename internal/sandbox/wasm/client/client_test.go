@@ -272,6 +272,29 @@ func (p *Pool) Run(ctx context.Context, call Call) (value.Value, *seal.Certifica
 	return result, s.Certificate(), err
 }
 
+func TestTrimTakesFromOtherPoolsFirst(t *testing.T) {
+	pools := []*Pool{warm(t, wat("", answer)), warm(t, wat("", answer))}
+	others := idlers.Load() - 2
+	for _, p := range pools {
+		p.cfg.MaxIdle = others + 6
+		for range 2 {
+			e, err := p.add(t.Context())
+			if err != nil {
+				t.Fatal(err)
+			}
+			p.put(t.Context(), e)
+		}
+	}
+	oldest := pools[1].idle[0]
+	for _, c := range [][3]int{{6, 3, 3}, {5, 3, 2}, {0, 1, 1}} {
+		pools[0].cfg.MaxIdle = others + int64(c[0])
+		if pools[0].Trim(); len(pools[0].idle) != c[1] || len(pools[1].idle) != c[2] {
+			t.Fatalf("with room for %d, %d and %d are idle", c[0], len(pools[0].idle), len(pools[1].idle))
+		}
+	}
+	<-oldest.exited
+}
+
 func TestIdleExecutorsAreCapped(t *testing.T) {
 	p := warm(t, wat("", answer))
 	p.cfg.MaxIdle = idlers.Load() + 1

@@ -162,6 +162,7 @@ var (
 	// waits its turn often finds that another has become idle.
 	starting = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	idlers   atomic.Int64
+	spares   sync.Map // has each *Pool with more than one idle executor
 )
 
 // take returns an idle executor, or a new one.
@@ -213,5 +214,32 @@ func (p *Pool) put(ctx context.Context, e *executor) {
 
 func (p *Pool) setIdle(idle []*executor) {
 	idlers.Add(int64(len(idle) - len(p.idle)))
-	p.idle = idle
+	if p.idle = idle; len(idle) > 1 {
+		spares.Store(p, nil)
+	} else {
+		spares.Delete(p)
+	}
+}
+
+// Trim ends the idle executors that lanes have kept past the process's limit, or each
+// function would hold as many as its busiest moment needed. Call it only before a call's first step.
+func (p *Pool) Trim() {
+	over := func() bool { return idlers.Load() > p.cfg.MaxIdle }
+	if !over() {
+		return
+	}
+	trim := func(p *Pool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for len(p.idle) > 1 && over() {
+			p.idle[0].kill()
+			p.setIdle(slices.Delete(p.idle, 0, 1))
+		}
+	}
+	for other := range spares.Range {
+		if other != p {
+			trim(other.(*Pool))
+		}
+	}
+	trim(p)
 }

@@ -9,7 +9,7 @@ LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap debian-archive-keyring git poppler-utils qemu-utils gdisk dosfstools mtools
 FULL_PACKAGES := chromium fonts-dejavu-core ovmf python3 curl
 MUTATED := contract flow policy seal trust egress release release/quarantine engine plan run
-LONG_BENCHMARKS := TimingChannel|LanesChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
+LONG_BENCHMARKS := ServeVendors|TimingChannel|LanesChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
 .PHONY: build install demo jco openapi packages test test-full test-hosts test-corpus mutate fuzz lint cross bench bench-long clean

@@ -71,20 +71,26 @@ func (s *server) call(mayBeBusy bool) bool {
 	return served
 }
 
-// usage returns the resident memory of the server and its executors, in which shared
-// pages count once for each, and the processor time that they have used.
+// usage returns the resident memory of the server and its executors, and the processor
+// time that they have used. The executors' pages of their one program file count once.
 func (s *server) usage() (mib float64, cpu time.Duration) {
+	var pages, program int
 	all, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range all {
 		data, _ := os.ReadFile(path) // it may have exited
 		fields := strings.Fields(string(data[strings.LastIndex(string(data), ")")+1:]))
 		field := func(n int) int { v, _ := strconv.Atoi(fields[n-3]); return v } // numbered as in proc(5)
 		if len(fields) > 21 && (field(4) == s.pid || path == fmt.Sprintf("/proc/%d/stat", s.pid)) {
-			mib += float64(field(24)*os.Getpagesize()) / (1 << 20)
+			var size, resident, ofFiles int
+			statm, _ := os.ReadFile(path + "m")
+			if _, _ = fmt.Sscan(string(statm), &size, &resident, &ofFiles); field(4) == s.pid {
+				resident, program = resident-ofFiles, max(program, ofFiles)
+			}
+			pages += resident
 			cpu += time.Duration(field(14)+field(15)+field(16)+field(17)) * 10 * time.Millisecond
 		}
 	}
-	return mib, cpu
+	return float64((pages+program)*os.Getpagesize()) / (1 << 20), cpu
 }
 
 // BenchmarkServeComponent has 32 clients call a small component as fast as they are answered.
@@ -149,6 +155,8 @@ func BenchmarkServeVendors(b *testing.B) {
 	all.Wait()
 	_, after := s.usage()
 	b.ReportMetric(float64((after-before).Milliseconds())/float64(len(took)), "cpu-ms/call")
+	warm := slices.Sorted(slices.Values(took[len(took)/6:])) // without the start, when executors are added
+	b.ReportMetric(warm[len(warm)*99/100].Seconds()*1000, "warm-p99-ms")
 	b.ReportMetric(median(unloaded).Seconds()*1000, "unloaded-ms")
 	b.ReportMetric(median(took).Seconds()*1000, "p50-ms")
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")

@@ -173,8 +173,8 @@ func TestDrainingFinishesEveryCallThatWasTaken(t *testing.T) {
 	go func() { drained <- w.drain() }()
 	w.until("nothing listens", func() bool { return w.page("/healthz").status == 0 })
 	select {
-	case <-drained:
-		t.Fatal("the server left with calls in progress")
+	case err := <-drained:
+		t.Fatal("the server left with calls in progress:", err)
 	default:
 	}
 	w.release()

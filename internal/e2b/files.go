@@ -1,0 +1,169 @@
+package e2b
+
+import (
+	"cmp"
+	"compress/gzip"
+	"errors"
+	"io"
+	"io/fs"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"path"
+	"strings"
+
+	"example.com/cordon"
+	"example.com/cordon/internal/text"
+)
+
+// This file is /files and the service filesystem.Filesystem. Every path is the guest's, and only the guest opens it.
+
+// maxUploads bounds the files of one request, and so its answer.
+const maxUploads = 10_000
+
+func (c *call) files() cordon.Files { return c.box.vm.Files(c.user) }
+
+func (c *call) locate(name string) string { return c.box.locate(c.user, name) }
+
+func (c *call) download() error {
+	c.w.Header().Set("Content-Type", "application/octet-stream")
+	c.w.Header().Set("X-Content-Type-Options", "nosniff")
+	return c.files().Read(c.ctx, c.locate(c.r.URL.Query().Get("path")), c)
+}
+
+// Write sends a part of a download.
+func (c *call) Write(p []byte) (int, error) {
+	c.sent = true
+	return c.w.Write(p)
+}
+
+func (c *call) upload() error {
+	body, err := c.content()
+	if err != nil {
+		return err
+	}
+	var written []object
+	write := func(name string, content io.Reader) error {
+		if name == "" || len(written) == maxUploads {
+			return invalid("each file needs a path, and one request can have at most %d", maxUploads)
+		}
+		info, err := c.files().Write(c.ctx, c.locate(name), content)
+		written = append(written, object{"name": path.Base(info.Path), "path": info.Path, "type": "file"})
+		return err
+	}
+	name := c.r.URL.Query().Get("path")
+	if kind, params, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); kind == "multipart/form-data" {
+		err = eachPart(multipart.NewReader(body, params["boundary"]), name, write)
+	} else {
+		err = write(name, body)
+	}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return c.tooLarge()
+	} else if err != nil {
+		return err
+	}
+	answer(c.w, http.StatusOK, written)
+	return nil
+}
+
+func (c *call) tooLarge() error {
+	return refuse(http.StatusInsufficientStorage, "the upload is larger than the sandbox's disk, of %s", text.Size(c.box.template.Command.Disk))
+}
+
+// content returns an upload's body, expanded, and no more of it than the disk could hold.
+func (c *call) content() (body io.ReadCloser, err error) {
+	for name := range c.r.Header {
+		if strings.HasPrefix(name, "X-Metadata-") {
+			return nil, unsupported("metadata on a file")
+		}
+	}
+	limit := c.box.template.Command.Disk
+	if c.r.ContentLength > limit {
+		return nil, c.tooLarge()
+	}
+	switch encoding := c.r.Header.Get("Content-Encoding"); encoding {
+	case "", "identity":
+		body = c.r.Body
+	case "gzip":
+		if body, err = gzip.NewReader(c.r.Body); err != nil {
+			return nil, invalid("the upload: %v", err)
+		}
+	default:
+		return nil, unsupported("the encoding %.40q", encoding)
+	}
+	return http.MaxBytesReader(nil, body, limit), nil
+}
+
+// eachPart writes each file of a form, under its own name. If first is set, that is the name of the first.
+func eachPart(form *multipart.Reader, first string, write func(string, io.Reader) error) error {
+	for n := 0; ; n++ {
+		part, err := form.NextRawPart()
+		if err == io.EOF && n > 0 { //nolint:errorlint // a form that is cut short has an error that wraps io.EOF
+			return nil
+		} else if err != nil {
+			return invalid("the upload: %v", err)
+		}
+		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition")) // FileName would drop its folders
+		if err := write(cmp.Or(first, formEscapes.Replace(params["filename"])), part); err != nil {
+			return err
+		}
+		first = ""
+	}
+}
+
+// formEscapes undoes what a form does to a file's name.
+var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
+
+func entry(info cordon.FileInfo) object {
+	e := object{"name": path.Base(info.Path), "path": info.Path, "type": "FILE_TYPE_FILE", "size": info.Size, "modifiedTime": info.Modified.UTC(),
+		"mode": uint32(info.Mode.Perm()), "permissions": info.Mode.String(), "owner": info.Owner, "group": info.Group}
+	if info.Mode.IsDir() {
+		e["type"] = "FILE_TYPE_DIRECTORY"
+	} else if info.Mode&fs.ModeSymlink != 0 {
+		e["type"], e["isSymlink"], e["symlinkTarget"] = "FILE_TYPE_SYMLINK", true, info.Link
+	}
+	return e
+}
+
+func oneEntry(info cordon.FileInfo, err error) (object, error) {
+	return object{"entry": entry(info)}, err
+}
+
+type atPath struct {
+	Path  string
+	Depth uint16
+}
+
+func (c *call) stat(at atPath) (object, error) {
+	return oneEntry(c.files().Stat(c.ctx, c.locate(at.Path)))
+}
+
+func (c *call) makeDir(at atPath) (object, error) {
+	return oneEntry(c.files().Mkdir(c.ctx, c.locate(at.Path)))
+}
+
+func (c *call) move(m struct{ Source, Destination string }) (object, error) {
+	if m.Source == "" || m.Destination == "" {
+		return nil, invalid("a move needs two paths")
+	}
+	return oneEntry(c.files().Move(c.ctx, c.locate(m.Source), c.locate(m.Destination)))
+}
+
+func (c *call) listDir(at atPath) (object, error) {
+	all, err := c.files().List(c.ctx, c.locate(at.Path), max(int(at.Depth), 1))
+	entries := []object{}
+	for _, info := range all {
+		entries = append(entries, entry(info))
+	}
+	return object{"entries": entries}, err
+}
+
+func (c *call) remove(at atPath) (object, error) {
+	if at.Path == "" {
+		return nil, invalid("name the path to remove")
+	}
+	if err := c.files().Remove(c.ctx, c.locate(at.Path)); !errors.Is(err, fs.ErrNotExist) {
+		return object{}, err
+	}
+	return object{}, nil
+}

@@ -25,13 +25,14 @@ type life struct {
 	ctx            context.Context
 	cancel         context.CancelFunc
 	requests, held atomic.Int64
+	listing        chan struct{} // admits one list of files at a time, since each can be large
 
 	mu       sync.Mutex
 	commands []*command
 }
 
 func newLife(ctx context.Context) *life {
-	l := new(life)
+	l := &life{listing: make(chan struct{}, 1)}
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	return l
 }

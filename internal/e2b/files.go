@@ -3,6 +3,7 @@ package e2b
 import (
 	"cmp"
 	"compress/gzip"
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"example.com/cordon"
 	"example.com/cordon/internal/text"
@@ -114,19 +116,36 @@ func eachPart(form *multipart.Reader, first string, write func(string, io.Reader
 // formEscapes undoes what a form does to a file's name.
 var formEscapes = strings.NewReplacer("%22", `"`, "%0A", "\n", "%0D", "\r")
 
-func entry(info cordon.FileInfo) object {
-	e := object{"name": path.Base(info.Path), "path": info.Path, "type": "FILE_TYPE_FILE", "size": info.Size, "modifiedTime": info.Modified.UTC(),
-		"mode": uint32(info.Mode.Perm()), "permissions": info.Mode.String(), "owner": info.Owner, "group": info.Group}
+type entry struct {
+	Name        string    `json:"name"`
+	Path        string    `json:"path"`
+	Type        string    `json:"type"`
+	Size        int64     `json:"size"`
+	Mode        uint32    `json:"mode"`
+	Permissions string    `json:"permissions"`
+	Owner       string    `json:"owner"`
+	Group       string    `json:"group"`
+	Modified    time.Time `json:"modifiedTime"`
+	IsLink      bool      `json:"isSymlink,omitempty"`
+	Link        string    `json:"symlinkTarget,omitempty"`
+}
+
+func entryOf(info cordon.FileInfo) entry {
+	e := entry{path.Base(info.Path), info.Path, "FILE_TYPE_FILE", info.Size, uint32(info.Mode.Perm()), info.Mode.String(),
+		info.Owner, info.Group, info.Modified.UTC(), info.Mode&fs.ModeSymlink != 0, info.Link}
 	if info.Mode.IsDir() {
-		e["type"] = "FILE_TYPE_DIRECTORY"
-	} else if info.Mode&fs.ModeSymlink != 0 {
-		e["type"], e["isSymlink"], e["symlinkTarget"] = "FILE_TYPE_SYMLINK", true, info.Link
+		e.Type = "FILE_TYPE_DIRECTORY"
+	} else if e.IsLink {
+		e.Type = "FILE_TYPE_SYMLINK"
+	}
+	if year := e.Modified.Year(); year < 1 || year > 9999 { // which the protocol cannot express
+		e.Modified = time.Time{}
 	}
 	return e
 }
 
 func oneEntry(info cordon.FileInfo, err error) (object, error) {
-	return object{"entry": entry(info)}, err
+	return object{"entry": entryOf(info)}, err
 }
 
 type atPath struct {
@@ -150,10 +169,16 @@ func (c *call) move(m struct{ Source, Destination string }) (object, error) {
 }
 
 func (c *call) listDir(at atPath) (object, error) {
+	select {
+	case c.life.listing <- struct{}{}:
+		context.AfterFunc(c.ctx, func() { <-c.life.listing }) // once the answer has been sent
+	case <-c.ctx.Done():
+		return nil, c.ctx.Err()
+	}
 	all, err := c.files().List(c.ctx, c.locate(at.Path), max(int(at.Depth), 1))
-	entries := []object{}
+	entries := []entry{}
 	for _, info := range all {
-		entries = append(entries, entry(info))
+		entries = append(entries, entryOf(info))
 	}
 	return object{"entries": entries}, err
 }

@@ -112,6 +112,10 @@ func (b *sandbox) expireAt(end time.Time) {
 	}
 	b.end = end
 	b.timer = time.AfterFunc(time.Until(end), func() {
+		if b.server.begin() != nil {
+			return
+		}
+		defer b.server.work.Done()
 		b.server.report(b, b.changing(func() error {
 			switch {
 			case b.life == nil || !b.end.Equal(end): // changed while this waited

@@ -49,7 +49,7 @@ func (c *call) upload() error {
 		if name == "" || len(written) == maxUploads {
 			return invalid("each file needs a path, and one request can have at most %d", maxUploads)
 		}
-		info, err := c.files().Write(c.ctx, c.locate(name), content)
+		info, err := c.files().Write(c.ctx, c.locate(name), sent{content})
 		written = append(written, object{"name": path.Base(info.Path), "path": info.Path, "type": "file"})
 		return err
 	}
@@ -59,17 +59,29 @@ func (c *call) upload() error {
 	} else {
 		err = write(name, body)
 	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return c.tooLarge()
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	answer(c.w, http.StatusOK, written)
 	return nil
 }
 
-func (c *call) tooLarge() error {
-	return refuse(http.StatusInsufficientStorage, "the upload is larger than the sandbox's disk, of %s", text.Size(c.box.template.Command.Disk))
+// sent is a client's content, whose errors are the client's.
+type sent struct{ io.Reader }
+
+func (s sent) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // only io.EOF itself is a whole file
+		err = badUpload(err)
+	}
+	return n, err
+}
+
+func badUpload(err error) error {
+	if over, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return refuse(http.StatusInsufficientStorage, "the upload is larger than the sandbox's disk, of %s", text.Size(over.Limit))
+	}
+	return invalid("the upload: %v", err)
 }
 
 // content returns an upload's body, expanded, and no more of it than the disk could hold.
@@ -81,14 +93,14 @@ func (c *call) content() (body io.ReadCloser, err error) {
 	}
 	limit := c.box.template.Command.Disk
 	if c.r.ContentLength > limit {
-		return nil, c.tooLarge()
+		return nil, badUpload(&http.MaxBytesError{Limit: limit})
 	}
 	switch encoding := c.r.Header.Get("Content-Encoding"); encoding {
 	case "", "identity":
 		body = c.r.Body
 	case "gzip":
 		if body, err = gzip.NewReader(c.r.Body); err != nil {
-			return nil, invalid("the upload: %v", err)
+			return nil, badUpload(err)
 		}
 	default:
 		return nil, unsupported("the encoding %.40q", encoding)
@@ -103,7 +115,7 @@ func eachPart(form *multipart.Reader, first string, write func(string, io.Reader
 		if err == io.EOF && n > 0 { //nolint:errorlint // a form that is cut short has an error that wraps io.EOF
 			return nil
 		} else if err != nil {
-			return invalid("the upload: %v", err)
+			return badUpload(err)
 		}
 		_, params, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition")) // FileName would drop its folders
 		if err := write(cmp.Or(first, formEscapes.Replace(params["filename"])), part); err != nil {

@@ -60,7 +60,7 @@ func serve(t *testing.T, cfg cordon.Config, dir string) (server *exec.Cmd, url s
 	}
 	args := []string{"serve", "--listen", "127.0.0.1:0", "--warm", "1", "--profile", "./agent.toml"}
 	if _, err := os.Stat(filepath.Join(dir, "agent.toml")); err != nil {
-		if err := os.WriteFile(filepath.Join(dir, "agent.toml"), []byte("allow-host = [\"api.test\"]\nroute = [\"https://api.test=http://127.0.0.1:1\"]\n"), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "agent.toml"), []byte("version = 1\nallow-host = [\"api.test\"]\nroute = [\"https://api.test=http://127.0.0.1:1\"]\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		out, err := command(args...).CombinedOutput()

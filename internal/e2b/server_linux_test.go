@@ -104,7 +104,7 @@ const create, start = "POST /v2/sandboxes", "POST /process.Process/Start"
 
 func TestEachSandboxHasOneClientAndItsOwnToken(t *testing.T) {
 	t.Parallel()
-	cfg := configure(t, cordon.Command{AllowHosts: []string{"api.test"}, Routes: []string{"https://api.test=http://127.0.0.1:1"}, User: "1000"})
+	cfg := configure(t, cordon.Command{AllowHosts: []string{"api.test"}, Options: cordon.Options{Routes: []string{"https://api.test=http://127.0.0.1:1"}}, User: "1000"})
 	cfg.Warm = 1
 	g := launch(t, cfg)
 	warm := g.disks()[0].Name
@@ -204,6 +204,8 @@ func TestBadInputAndLimits(t *testing.T) {
 	}
 	life.mu.Unlock()
 	g.expect(a.request(start, `{"process":{"cmd":"true"}}`), 200, "already running 64 commands")
+	g.countKept(maxKept)
+	g.control("POST /sandboxes/"+a.ID+"/pause", "", 429, "kill one")
 	life.held.Add(maxHeld)
 	g.expect(a.request("POST /process.Process/List", "{}"), 429, "already waiting")
 	life.requests.Add(maxRequests)

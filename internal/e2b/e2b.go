@@ -35,6 +35,7 @@ type Server struct {
 	cancel  context.CancelFunc
 	work    sync.WaitGroup // whatever may yet start a sandbox
 	short   chan struct{}  // says that a pool may need a sandbox
+	filling sync.Mutex     // held while a pool gets one, whose memory a client may need
 	lastUse atomic.Int64   // when the last request came, in Unix nanoseconds
 
 	mu        sync.Mutex

@@ -30,6 +30,11 @@ func (s *Server) reserve(memory int64) bool {
 
 // makeRoom is reserve for a client, who comes before the unused sandboxes.
 func (s *Server) makeRoom(memory int64) error {
+	if s.reserve(memory) {
+		return nil
+	}
+	s.filling.Lock()
+	defer s.filling.Unlock()
 	for !s.reserve(memory) {
 		unused := s.anyWarm()
 		if unused == nil {
@@ -94,6 +99,8 @@ func (s *Server) obtain(t *template, c cordon.Command, whole bool) (*sandbox, er
 
 // fill adds one sandbox to the template's pool, and reports whether it had need of one, and room.
 func (s *Server) fill(t *template, size int) (bool, error) {
+	s.filling.Lock()
+	defer s.filling.Unlock()
 	s.mu.Lock()
 	short := len(t.warm) < size
 	s.mu.Unlock()

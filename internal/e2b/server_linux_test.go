@@ -213,7 +213,7 @@ func TestBadInputAndLimits(t *testing.T) {
 
 	g.control("POST /sandboxes/"+a.ID+"/timeout", `{"timeout":1}`, 204, "")
 	g.await("the timeout", func() bool { return len(g.all()) == 0 && len(g.disks()) == 1 && g.disks()[0].Name != a.ID })
-	g.control(create, "", 201, "")
+	g.control(create, "", 201, "") // though a refill has just taken the room
 }
 
 func TestOnlyAPausedSandboxOutlastsItsServer(t *testing.T) {

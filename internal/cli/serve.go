@@ -19,6 +19,7 @@ import (
 
 type serveFlags struct {
 	serve.Config
+	templates                  templateFlags
 	listen, cert, key, maxBody string
 	untilStdinCloses           bool
 }
@@ -30,9 +31,12 @@ func serveCommand() *cobra.Command {
 		Short: "Offer endorsed functions to any program, over HTTP",
 		Long: `POST a function's input to /v1/call/BUNDLE/FUNCTION; /openapi.json describes them all.
 A request needs the token in $CORDON_TOKEN, which is made and shown if it is not set.
-The client chooses a function and its input; all else is fixed here.`,
+The client chooses a function and its input; all else is fixed here.
+With --profile, E2B's SDKs can create sandboxes: set E2B_API_URL and E2B_SANDBOX_URL
+to this server, and E2B_API_KEY to the token.`,
 		Example: `  cordon serve shipping.cordon
-  cordon serve shipping.cordon --listen unix:/run/user/1000/cordon.sock`,
+  cordon serve shipping.cordon --listen unix:/run/user/1000/cordon.sock
+  cordon serve --profile agent --warm 2`,
 		RunE: action(f.serve),
 	}
 	flags := cmd.Flags()
@@ -46,6 +50,7 @@ The client chooses a function and its input; all else is fixed here.`,
 	flags.DurationVar(&f.Options.Deadline, "deadline", 0, "leave out a function unless every step's limit and grace fit in `TIME`")
 	flags.StringVar(&f.Options.Timing, "timing", "", "`MODE`: turns (the default of a parallel contract), padded (of any other), full (if clients call in a loop) or open (hides nothing)")
 	flags.IntVar(&f.Options.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
+	f.templates.add(flags)
 	addEgressFlags(flags, &f.Options)
 	addVMFlags(flags, &f.Options)
 	return cmd
@@ -92,6 +97,14 @@ func (f *serveFlags) serve(ctx context.Context, h *host.Host, paths []string) (e
 		return err
 	}
 	defer listener.Close()
+	sandboxes, err := f.templates.start(ctx, h, cfg)
+	if err != nil {
+		return err
+	}
+	if sandboxes != nil {
+		defer sandboxes.Close()
+		server.Mount(sandboxes.Control(), sandboxes.Data())
+	}
 
 	ctx, drain := context.WithCancel(ctx)
 	defer drain()

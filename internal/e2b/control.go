@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -26,8 +27,12 @@ func (s *Server) Control() http.Handler {
 	route := func(pattern string, do func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			s.lastUse.Store(time.Now().UnixNano())
-			if err := do(w, r); err != nil {
+			err := do(w, r)
+			if _, forClient := errors.AsType[*problem](err); forClient {
 				fail(w, err)
+			} else if err != nil { // which may name this machine's files
+				s.cfg.Notice("cordon: %s: %v", pattern, err)
+				fail(w, errors.New("the server could not do that; its standard error says why"))
 			}
 		})
 	}

@@ -66,8 +66,8 @@ func (t *template) narrow(n narrowing) (c cordon.Command, whole bool, err error)
 	switch {
 	case n.Network.Public:
 		return c, false, unsupported("public traffic to a sandbox")
-	case n.CPUs < 0 || n.MemoryMB < 0:
-		return c, false, invalid("cpuCount and memoryMB cannot be negative")
+	case n.CPUs < 0 || n.MemoryMB != 0 && n.MemoryMB < 128:
+		return c, false, invalid("a sandbox needs a cpuCount of at least 1, and a memoryMB of at least 128")
 	case n.CPUs > c.CPUs || n.MemoryMB > c.Memory>>20:
 		return c, false, refuse(http.StatusForbidden, "the template %s has cpuCount %d and memoryMB %d, and a request cannot have more", t.Name, c.CPUs, c.Memory>>20)
 	}

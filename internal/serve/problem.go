@@ -102,10 +102,17 @@ func (s *Server) fail(w http.ResponseWriter, p *problem, run string) {
 	if p.kind == busy {
 		w.Header().Set("Retry-After", "1")
 	}
-	body, _ := json.Marshal(struct {
+	answer := struct {
 		Error *problem `json:"error"`
 		Run   string   `json:"run,omitempty"`
-	}{p, run})
+		// E2B's Python SDK cannot read a refusal that lacks these.
+		Code    int    `json:"code,omitempty"`
+		Message string `json:"message,omitempty"`
+	}{Error: p, Run: run}
+	if s.control != nil {
+		answer.Code, answer.Message = kinds[p.kind].status, p.Message
+	}
+	body, _ := json.Marshal(answer)
 	reply(w, kinds[p.kind].status, body)
 }
 

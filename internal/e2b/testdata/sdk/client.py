@@ -111,7 +111,7 @@ def refusals(box):
         Sandbox.create(network={"allow_out": ["other.test"]})
     with raises(Exception, "no template"):
         Sandbox.create("absent")
-    with raises(e2b.AuthenticationException):
+    with raises(e2b.AuthenticationException, "missing or wrong"):
         Sandbox.create(api_key="e2b_" + "0" * 40)
     assert box.get_host(80).endswith(".invalid")
 

@@ -112,7 +112,7 @@ func (c *call) content() (body io.ReadCloser, err error) {
 func eachPart(form *multipart.Reader, first string, write func(string, io.Reader) error) error {
 	for n := 0; ; n++ {
 		part, err := form.NextRawPart()
-		if err == io.EOF && n > 0 { //nolint:errorlint // a form that is cut short has an error that wraps io.EOF
+		if err == io.EOF && n > 0 { // a form that is cut short has an error that wraps io.EOF
 			return nil
 		} else if err != nil {
 			return badUpload(err)

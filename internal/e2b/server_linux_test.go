@@ -43,7 +43,7 @@ func launch(t *testing.T, cfg Config) *rig {
 	if g.Server, err = New(t.Context(), cfg); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(g.Server.Close)
+	t.Cleanup(g.Close)
 	return g
 }
 
@@ -138,7 +138,7 @@ func TestEachSandboxHasOneClientAndItsOwnToken(t *testing.T) {
 		return len(g.templates[0].warm) == 1
 	})
 	g.expect(g.control(create, "", 201, "").request("GET /files?path=note", ""), 404, "")
-	g.Server.Close()
+	g.Close()
 	if left, _ := filepath.Glob(filepath.Join(cfg.Cordon.Home, "[es]*", "*")); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
@@ -233,7 +233,7 @@ func TestOnlyAPausedSandboxOutlastsItsServer(t *testing.T) {
 		t.Errorf("a second server says: %s", beside.notices)
 	}
 	g.expect(running.request("GET /health", ""), 204, "")
-	g.Server.Close()
+	g.Close()
 	if disks := g.disks(); len(disks) != 1 || disks[0].State != "stopped" || !strings.Contains(g.notices, "see cordon changes") {
 		t.Fatalf("it left %+v, and said: %s", disks, g.notices)
 	}

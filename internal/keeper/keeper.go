@@ -142,8 +142,7 @@ func (k *keeper) keep(ctx context.Context, orphaned <-chan struct{}, starter *wa
 	if err != nil {
 		k.halt(vm.AtOnce)
 		abandon()
-		_ = <-done // err says why
-		return err
+		return cmp.Or(err, <-done) // once it has ended
 	}
 	k.audience.leave(starter, reply{Status: k.status})
 	if !k.Tied && !k.Visit {

@@ -27,6 +27,7 @@ type config struct {
 type command struct {
 	config  config
 	tag     string
+	size    int64         // of the message that they came in
 	pid     atomic.Int64  // 0 until it has started
 	started chan struct{} // closed then
 	signals chan syscall.Signal
@@ -59,6 +60,13 @@ func newCommand(c config, tag string) *command {
 	return cmd
 }
 
+// begin takes the guest's word that the command has started. Without a process ID it has not.
+func (cmd *command) begin(pid int) {
+	if pid > 0 && cmd.pid.CompareAndSwap(0, int64(pid)) {
+		close(cmd.started)
+	}
+}
+
 // run starts cmd as p, with a terminal if it has a size.
 func (l *life) run(vm *cordon.Sandbox, cmd *command, p cordon.Process, size *cordon.TerminalSize) error {
 	ctx, cancel := context.WithCancel(l.ctx)
@@ -66,12 +74,7 @@ func (l *life) run(vm *cordon.Sandbox, cmd *command, p cordon.Process, size *cor
 		cancel()
 		ctx, cancel = context.WithTimeout(l.ctx, p.Timeout)
 	}
-	p.Signals = cmd.signals
-	begun := sync.OnceFunc(func() { close(cmd.started) })
-	p.Started = func(pid int) {
-		cmd.pid.CompareAndSwap(0, int64(pid))
-		begun()
-	}
+	p.Signals, p.Started = cmd.signals, cmd.begin
 	if size == nil {
 		p.Stdin, p.Stdout, p.Stderr = cmd, outlet{ctx, cmd, "stdout"}, outlet{ctx, cmd, "stderr"}
 	} else {
@@ -82,9 +85,14 @@ func (l *life) run(vm *cordon.Sandbox, cmd *command, p cordon.Process, size *cor
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.commands) >= maxCommands {
+	held := cmd.size
+	for _, other := range l.commands {
+		held += other.size
+	}
+	if len(l.commands) >= maxCommands || held > maxHeld {
 		cancel()
-		return refuse(http.StatusTooManyRequests, "the sandbox is already running %d commands", maxCommands)
+		return refuse(http.StatusTooManyRequests, "the sandbox is already running %d commands, and can have %d, with %d MiB of arguments and variables in all",
+			len(l.commands), maxCommands, maxHeld>>20)
 	}
 	l.commands = append(l.commands, cmd)
 	go func() {

@@ -32,7 +32,7 @@ func (s *Server) Control() http.Handler {
 				fail(w, err)
 			} else if err != nil { // which may name this machine's files
 				s.cfg.Notice("cordon: %s: %v", pattern, err)
-				fail(w, errors.New("the server could not do that; its standard error says why"))
+				fail(w, errPrivate)
 			}
 		})
 	}

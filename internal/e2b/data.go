@@ -25,7 +25,7 @@ type life struct {
 	ctx            context.Context
 	cancel         context.CancelFunc
 	requests, held atomic.Int64
-	listing        chan struct{} // admits one list of files at a time, since each can be large
+	listing        chan struct{} // admits one list of files or commands at a time, since each can be large
 
 	mu       sync.Mutex
 	commands []*command
@@ -83,6 +83,9 @@ func (s *Server) Data() http.Handler {
 		if err := c.serve(); err != nil {
 			if c.life.ctx.Err() != nil || errors.Is(err, cordon.ErrStopped) {
 				err = errNotRunning
+			} else if isOfThisMachine(err) {
+				s.report(c.box, err)
+				err = errPrivate
 			}
 			c.fail(err)
 		}
@@ -135,6 +138,17 @@ func (c *call) serve() (err error) {
 		}
 	}()
 	return do(c)
+}
+
+// turnToList waits until no other list is being made or sent.
+func (c *call) turnToList() error {
+	select {
+	case c.life.listing <- struct{}{}:
+		context.AfterFunc(c.ctx, func() { <-c.life.listing }) // once the answer has been sent
+		return nil
+	case <-c.ctx.Done():
+		return c.ctx.Err()
+	}
 }
 
 func (c *call) health() error {

@@ -3,7 +3,6 @@ package e2b
 import (
 	"cmp"
 	"compress/gzip"
-	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -181,11 +180,8 @@ func (c *call) move(m struct{ Source, Destination string }) (object, error) {
 }
 
 func (c *call) listDir(at atPath) (object, error) {
-	select {
-	case c.life.listing <- struct{}{}:
-		context.AfterFunc(c.ctx, func() { <-c.life.listing }) // once the answer has been sent
-	case <-c.ctx.Done():
-		return nil, c.ctx.Err()
+	if err := c.turnToList(); err != nil {
+		return nil, err
 	}
 	all, err := c.files().List(c.ctx, c.locate(at.Path), max(int(at.Depth), 1))
 	entries := []entry{}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"syscall"
 
@@ -31,10 +32,18 @@ func unsupported(format string, args ...any) error {
 
 var (
 	errClosing   = refuse(http.StatusServiceUnavailable, "the server is stopping")
+	errPrivate   = errors.New("the server could not do that; its standard error says why")
 	errNoSandbox = refuse(http.StatusNotFound, "there is no such sandbox")
 	// The SDKs know a sandbox that has ended by this status and the words "was not found".
 	errNotRunning = refuse(http.StatusBadGateway, "the sandbox was not found running: it was killed or paused, or it timed out or stopped")
 )
+
+// isOfThisMachine reports whether err names a file or a Unix socket of the server's. What a guest says of its own is neither.
+func isOfThisMachine(err error) bool {
+	_, ofFile := errors.AsType[*fs.PathError](err)
+	op, ofSocket := errors.AsType[*net.OpError](err)
+	return ofFile || ofSocket && op.Net == "unix" && op.Op == "dial"
+}
 
 func statusOf(err error) int {
 	if p, ok := errors.AsType[*problem](err); ok {

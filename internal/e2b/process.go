@@ -71,7 +71,7 @@ func (c *call) start() error {
 		return err
 	}
 	p, cmd := c.box.process(c.user, request.Process), newCommand(request.Process, request.Tag)
-	p.Env, p.Timeout = append(p.Env, env...), timeout
+	p.Env, p.Timeout, cmd.size = append(p.Env, env...), timeout, c.held
 	if request.Pty == nil && request.Stdin != nil && !*request.Stdin {
 		cmd.closeInput()
 	}
@@ -89,7 +89,6 @@ func (c *call) start() error {
 	if cmd.pid.Load() != 0 {
 		return c.follow(cmd, w)
 	}
-	<-cmd.done
 	if statusOf(cmd.err) == http.StatusNotFound { // its folder, which an SDK would take for the sandbox
 		return invalid("%v", cmd.err)
 	}
@@ -139,6 +138,9 @@ func (c *call) follow(cmd *command, w *watcher) error {
 }
 
 func (c *call) listCommands(struct{}) (object, error) {
+	if err := c.turnToList(); err != nil {
+		return nil, err
+	}
 	all := []object{}
 	for _, cmd := range c.life.running() {
 		info := object{"pid": cmd.pid.Load(), "config": cmd.config}

@@ -1,6 +1,10 @@
 package screen
 
-import "strings"
+import (
+	"strings"
+
+	"example.com/cordon/internal/numeral"
+)
 
 // A label says what the value after it, or under it in a table, is.
 type label struct {
@@ -191,8 +195,8 @@ var months = setOf("jan feb mar apr may jun jul aug sep sept oct nov dec january
 
 func isDate(value string, _ bool) bool {
 	value = value[:min(len(value), 20)]
-	part := value[:partLen(value)]
-	return count(part, isDigit) >= 6 || len(part) >= 6 && isQuantity(part) || months.anyIn(value) && count(value, isDigit) >= 3
+	part := value[:numeral.PartLen(value)]
+	return count(part, isDigit) >= 6 || len(part) >= 6 && numeral.IsQuantity(part) || months.anyIn(value) && count(value, isDigit) >= 3
 }
 
 func namesCondition(value string, _ bool) bool {

@@ -1,9 +1,10 @@
 package screen
 
 import (
-	"net/netip"
 	"strconv"
 	"strings"
+
+	"example.com/cordon/internal/numeral"
 )
 
 // A number is groups of digits that may belong together.
@@ -30,61 +31,6 @@ func numberAt(s string, start, end int) number {
 	}
 	n.digits, n.shape = string(digits), string(shape)
 	return n
-}
-
-// partLen is the length of the part of a number, up to a space, that starts s.
-func partLen(s string) int {
-	n := 0
-	if at(s, 0) == '+' {
-		n++
-	}
-	end := 0
-	for {
-		open := at(s, n) == '('
-		if open {
-			if n++; at(s, n) == '+' {
-				n++
-			}
-		}
-		size := span(s[n:], isDigit)
-		if size == 0 || open && at(s, n+size) != ')' {
-			return end
-		}
-		if n += size; open {
-			n++
-		}
-		end = n
-		if c := at(s, n); c == '-' || c == '.' || c == '/' {
-			n++
-		}
-	}
-}
-
-// isQuantity reports whether a part is a decimal, a date, a time, a range of years
-// or an IP address, and so belongs with no neighbour.
-func isQuantity(part string) bool {
-	switch strings.Count(part, ".") {
-	case 1:
-		// Registries write phone numbers as +44.2079460018.
-		return !strings.Contains(part, ")") && (part[0] != '+' || part[1] == '0' || len(part)-strings.IndexByte(part, '.') != 11)
-	case 3:
-		if _, err := netip.ParseAddr(part); err == nil {
-			return true
-		}
-	}
-	if len(part) < 7 || len(part) > 10 {
-		return false
-	}
-	g := strings.FieldsFunc(part, func(r rune) bool { return r == '-' || r == '/' || r == '.' })
-	year := func(s string) bool { return len(s) == 4 && s >= "1500" && s < "2200" }
-	day := func(s string) bool { return len(s) == 1 || len(s) == 2 && s <= "31" }
-	switch len(g) {
-	case 2:
-		return year(g[0]) && year(g[1])
-	case 3:
-		return day(g[1]) && (year(g[0]) && day(g[2]) || day(g[0]) && year(g[2])) || day(g[0]) && len(g[1]) == 2 && len(g[2]) == 2
-	}
-	return false
 }
 
 // standsAlone reports whether s[start:end] is no piece of a word, a time or an amount.
@@ -116,7 +62,7 @@ func findNumbers(s string) (found flags) {
 			i++
 			continue
 		}
-		end := i + partLen(s[i:])
+		end := i + numeral.PartLen(s[i:])
 		if end == i {
 			i++
 			continue
@@ -125,7 +71,7 @@ func findNumbers(s string) (found flags) {
 		if end-i > 14 && strings.HasSuffix(s[i:end], ".0") {
 			end -= 2
 		}
-		if standsAlone(s, i, end) && !isQuantity(s[i:end]) {
+		if standsAlone(s, i, end) && !numeral.IsQuantity(s[i:end]) {
 			if len(row) > 0 {
 				if gap := s[row[len(row)-1][1]:i]; gap != " " && gap != " - " && gap != " / " || s[i] == '+' {
 					found |= judgeRow(s, row)

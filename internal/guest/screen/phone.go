@@ -1,6 +1,10 @@
 package screen
 
-import "strings"
+import (
+	"strings"
+
+	"example.com/cordon/internal/numeral"
+)
 
 var (
 	// callWords say that a sentence is about reaching someone.
@@ -97,10 +101,10 @@ func lastWord(s string) (last string) {
 func startsWithPhone(value string) bool {
 	end := 0
 	for i := 0; i < len(value); {
-		n := partLen(value[i:])
+		n := numeral.PartLen(value[i:])
 		// A column of floats writes 4155550134.0.
 		part := strings.TrimSuffix(value[i:i+n], ".0")
-		if n == 0 || isQuantity(part) && (len(part) != 8 || part[3] != '.' || part[0] == '0') {
+		if n == 0 || numeral.IsQuantity(part) && (len(part) != 8 || part[3] != '.' || part[0] == '0') {
 			break
 		}
 		end = i + len(part)

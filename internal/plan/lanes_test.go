@@ -37,8 +37,8 @@ func TestStepsThatOverlapHoldTheirSharesTogether(t *testing.T) {
 		share     Resources
 		unhurried bool
 	}{
-		"":            {Resources{512 * mib, 3, 23, 200}, true},
-		engine.Turns:  {Resources{512 * mib, 3, 23, 200}, true},
+		"":            {Resources{512 * mib, 3, 23, 200 + timetable}, true},
+		engine.Turns:  {Resources{512 * mib, 3, 23, 200 + timetable}, true},
 		engine.Open:   {Resources{768 * mib, 3, 23, 1200}, false},
 		engine.Padded: {Resources{256 * mib, 3, 23, 100}, true},
 	} {

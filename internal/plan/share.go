@@ -21,6 +21,10 @@ type Resources struct {
 // Processor is one whole processor.
 const Processor = 1000
 
+// timetable is what keeping to one takes of a processor. Without it, calls that wait for services
+// would be admitted until their timetables left no time for their tasks.
+const timetable = Processor / 16
+
 // Budget is what all the calls of a process may hold at once. The other half of
 // the memory and descriptors is for the host's side of them, and for idle executors.
 func (m Machine) Budget() Resources {
@@ -88,6 +92,9 @@ func (p *decided) share() {
 			together = together.plus(need)
 		}
 		p.Share = p.Share.atLeast(need).atLeast(together)
+	}
+	if p.Timing.Lanes(p.Function, false) > 0 {
+		p.Share.Processors += timetable
 	}
 	if p.Output.Pass() == nil {
 		p.Share = p.Share.atLeast(needs(contract.Task{Kind: contract.VM, CPUs: 1, Limits: contract.Limits{Memory: GateMemory}}))

@@ -3,6 +3,7 @@
 package turns
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -92,6 +93,30 @@ func TestBytesAndTheCloseGoOnlyAtTheSendingPoint(t *testing.T) {
 		l.silent()
 		r.until(round + sendAt)
 		r.equal([]any{next(l.far, 3), next(l.far, 1), r.FullTurns()}, "[two EOF 0]")
+	})
+}
+
+func TestALaneWhoseTasksSleepStillSendsOnlyAtItsSendingPoint(t *testing.T) {
+	in(t, false, func(r rig) {
+		l := r.link()
+		ctx, wake := context.WithCancel(r.Context())
+		a, _ := r.Attach(ctx, new(spy))
+		defer a.Detach()
+		defer wake()
+		go a.Sleep(time.Hour)
+
+		r.until(round + pauseAt - 1)
+		l.write([]byte("one"))
+		r.until(round + sendAt)
+		r.equal(next(l.far, 3), "one")
+
+		r.until(2*round + connectAt) // the lane has already given up the rest of this turn
+		l.write([]byte("two"))
+		r.until(3*round + sendAt - 1)
+		l.silent()
+		r.until(3*round + sendAt)
+		r.equal(next(l.far, 3), "two")
+		r.must(l.near.Close())
 	})
 }
 

@@ -102,13 +102,17 @@ func (l *lane) drive(clock Clock) {
 	for l.awaitWork() {
 		start := l.next(time.Now())
 		clock.Before(start)
-		if clock.At(start); l.receive() {
+		clock.At(start)
+		came := l.receive()
+		if came {
 			clock.Before(start.Add(runAt + early))
 		}
 		l.change(func() { l.run(start) })
 
 		clock.Before(start.Add(pauseAt + early))
-		l.change(l.pause)
+		if l.change(l.pause); !came && l.has(l.onlyWaits) {
+			continue // most turns are such, and their wakes would cost more than the tasks do
+		}
 
 		if clock.Before(start.Add(connectAt)); l.has(func() bool { return len(l.dials) > 0 }) {
 			clock.At(start.Add(connectAt))
@@ -140,6 +144,13 @@ func (l *lane) run(start time.Time) {
 	for _, a := range l.actors {
 		a.run()
 	}
+}
+
+// onlyWaits reports whether the lane's tasks have slept through this turn, and it has nothing to open, send or close.
+func (l *lane) onlyWaits() bool {
+	return len(l.actors) > 0 && len(l.dials) == 0 &&
+		!slices.ContainsFunc(l.actors, func(a *Actor) bool { return a.wake == nil || a.woke.Equal(l.start) }) &&
+		!slices.ContainsFunc(l.conns, func(c *conn) bool { return len(c.out) > 0 || c.closed })
 }
 
 func (l *lane) pause() {

@@ -10,16 +10,18 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/page"
+	"example.com/cordon/internal/signer"
 )
 
 // A Bundle is a contract and its binaries, checked against each other.
 type Bundle struct {
-	host    *host.Host
-	journal bool
-	content *bundle.Bundle
+	host      *host.Host
+	journal   bool
+	content   *bundle.Bundle
+	signature *signer.Signature
 }
 
-// Open loads and checks the bundle at path. It runs nothing.
+// Open loads and checks the bundle at path, and its signature if path.sig exists. It runs nothing.
 func Open(path string, cfg Config) (*Bundle, error) {
 	h, err := cfg.host()
 	if err != nil {
@@ -29,7 +31,11 @@ func Open(path string, cfg Config) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Bundle{h, cfg.Journal, content}, nil
+	signature, err := signer.Beside(path, content.Contract.Identity())
+	if err != nil {
+		return nil, err
+	}
+	return &Bundle{h, cfg.Journal, content, signature}, nil
 }
 
 // A Report says who can learn what. It marshals to the JSON of cordon inspect --json.
@@ -66,7 +72,7 @@ func (b *Bundle) Inspect() (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	r := Report{a.Contract.Name(), string(a.Contract.Identity()), string(a.Shape), endorsed, map[string]FunctionReport{}, !endorsed && b.host.Trust.Admits(a), a.Contract.Parallel()}
+	r := Report{a.Contract.Name(), string(a.Contract.Identity()), string(a.Shape), endorsed, map[string]FunctionReport{}, !endorsed && b.host.Trust.Admits(a, b.signature), a.Contract.Parallel()}
 	for _, f := range a.Functions {
 		fr := FunctionReport{string(f.Identity), string(f.Shape), []string{}, slices.Clone(f.Relays), map[string][]string{}, explain.Images(f)}
 		for _, step := range f.Order {

@@ -15,7 +15,6 @@ import (
 	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/sandbox/vm"
 	"example.com/cordon/internal/terminal"
-	"example.com/cordon/internal/trust"
 )
 
 // A Command is one Linux command in one sealed VM. Each field is the flag of cordon
@@ -103,11 +102,11 @@ func withoutStep(err error) error {
 
 // execute does one piece of work under a contract of the caller's own.
 func execute(ctx context.Context, h *host.Host, logged bool, own contract.Own, opts Options, adjust func(*plan.Request), work run.Work) (*Receipt, error) {
-	endorsed, err := trust.Own(own)
+	endorsed, err := h.Trust.Own(own)
 	if err != nil {
 		return nil, err
 	}
-	runner, err := (&Bundle{h, logged, new(bundle.Bundle)}).runner(endorsed, own.Contract().Funcs()[0].Name, opts, adjust)
+	runner, err := (&Bundle{host: h, journal: logged, content: new(bundle.Bundle)}).runner(endorsed, own.Contract().Funcs()[0].Name, opts, adjust)
 	if err != nil {
 		return nil, err
 	}

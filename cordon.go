@@ -27,7 +27,7 @@ import (
 var (
 	ErrFailed  = fault.ErrFailed  // the function ran, and failed
 	ErrInvalid = fault.ErrInvalid // bad input, options or file
-	ErrRefused = fault.ErrRefused // by the endorsement, the binding, the seal or the deadline
+	ErrRefused = fault.ErrRefused // by the endorsement, the policy, the binding, the seal or the deadline
 )
 
 // Errors of the machine's that a caller may want to tell apart.
@@ -60,6 +60,7 @@ type Config struct {
 	// Journal adds each run to the log that cordon log shows: before its first step, what it can
 	// send where, and afterwards its receipt. If the first cannot be written, nothing runs.
 	// For a Command, its Image, Args and denied names are kept beside the log.
+	// A policy with log = true has every run logged, whatever this says.
 	Journal bool
 }
 

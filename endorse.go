@@ -43,8 +43,8 @@ type Tier = policy.Tier
 func (b *Bundle) EndorseWith(review Review) ([]string, error) {
 	a, store := b.content.Analysis, b.host.Trust
 	name, choice := a.Contract.Name(), store.Resolve(a, review.Terms)
-	terms, err := choice.Terms(a)
-	if err := cmp.Or(err, b.host.CheckState(true)); err != nil {
+	_, err := choice.Terms(a)
+	if err := cmp.Or(store.Complies(a, b.signature), err, b.host.CheckState(true)); err != nil {
 		return nil, err
 	}
 	if err := b.reviewed(review); err != nil {
@@ -56,12 +56,23 @@ func (b *Bundle) EndorseWith(review Review) ([]string, error) {
 	if _, damage := store.List(); damage != nil {
 		b.host.Events.Notice("warning: a record is damaged, and if it had --screen for %s, that is not kept; see cordon list", name)
 	}
-	if err := store.Endorse(a, review.Terms, time.Now()); err != nil {
+	additions := store.Additions(a, b.signature)
+	terms, err := store.Endorse(a, b.signature, review.Terms, time.Now())
+	if err != nil {
 		return nil, err
 	}
 	said := []string{fmt.Sprintf("Endorsed %s (%s).", name, a.Contract.Identity().Short())}
+	if review.Identity == "" && review.Shape != "" && additions != nil {
+		said = append(said, "This accepts what its shape does not show, and what a pin would refuse in an update:")
+		for _, addition := range additions {
+			said = append(said, "  "+addition)
+		}
+	}
 	if choice.Pin {
 		said = append(said, fmt.Sprintf("Pinned: an update of the same shape needs no review within these terms: %v.", terms))
+	}
+	if key := b.signature.Signer(a.Contract.Identity()); key != "" && key != terms.Signer {
+		said = append(said, fmt.Sprintf("It is now signed by %s. To have the pin follow that key, endorse it with --pin.", key))
 	}
 	if choice.Screen {
 		said = append(said, "Every call of it will be screened, until you endorse it with --no-screen.")
@@ -70,6 +81,13 @@ func (b *Bundle) EndorseWith(review Review) ([]string, error) {
 	}
 	return said, nil
 }
+
+// A Standing says who signed a bundle (Signer, Trusted, Principals, Pinned), and
+// whether it keeps to the caller's policy (Policies, Complies, Breaches).
+type Standing = trust.Standing
+
+// Standing returns the bundle's Standing now.
+func (b *Bundle) Standing() Standing { return b.host.Trust.Standing(b.content.Analysis, b.signature) }
 
 func (b *Bundle) reviewed(review Review) error {
 	a := b.content.Analysis

@@ -13,6 +13,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/policyfile"
 	"example.com/cordon/internal/run"
 	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
@@ -31,7 +32,7 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 	if _, err := b.content.Function(function); err != nil {
 		return nil, fault.Invalid("%w", err)
 	}
-	endorsed, err := b.host.Trust.Check(b.content.Analysis)
+	endorsed, err := b.host.Trust.Check(b.content.Analysis, b.signature)
 	if err != nil {
 		return nil, err
 	}
@@ -43,11 +44,15 @@ func (b *Bundle) Prepare(function string, opts Options) (*Function, error) {
 	if err != nil {
 		return nil, err
 	}
+	p := runner.Plan
+	for _, secret := range policyfile.Undeclared(b.content.Analysis, policyfile.Call{Function: p.Function, Network: p.Network}) {
+		b.host.Events.Notice("warning: %s never declared --secret %s, but its steps can use it there", b.content.Contract.Name(), secret)
+	}
 	return &Function{runner, opts.Routes}, nil
 }
 
 // Call runs the function on a JSON object of its parameters, in fresh
-// instances, and returns the result as JSON. The endorsement is checked again
+// instances, and returns the result as JSON. The endorsement and the policy are checked again
 // on every call. If ctx has a deadline that the steps might not meet, the call
 // is refused before it starts.
 //
@@ -95,7 +100,7 @@ func (f *Function) CallEach(ctx context.Context, b Batch) (*Receipt, error) {
 	return receiptOf(record), err
 }
 
-// Check returns the refusal that a call would meet if the endorsement has ended.
+// Check returns the refusal that a call would meet if the endorsement has ended, or the policy now forbids it.
 func (f *Function) Check() error { return f.runner.Plan.Endorsed.Recheck() }
 
 // A Description is what a program or an AI agent needs to call a function. It

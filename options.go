@@ -72,7 +72,8 @@ func (o Options) request() (plan.Request, error) {
 	timing, err := engine.ParseTiming(o.Timing)
 	r := plan.Request{
 		Timing: timing, Deadline: o.Deadline, Jobs: o.Jobs, Out: o.Out, Screen: o.Screen,
-		Files: files.Filter{Root: o.Root, Anywhere: o.AnyFile, Inline: o.Inline, Include: o.Include, Exclude: o.Exclude},
+		Files:   files.Filter{Root: o.Root, Anywhere: o.AnyFile, Inline: o.Inline, Include: o.Include, Exclude: o.Exclude},
+		Network: egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets, OAuth: o.OAuth, Retries: o.Retry, Lasting: o.lasting},
 		Gate: plan.GateOptions{Patterns: o.ScreenPatterns, Screener: o.Screener, ScreenerImage: o.ScreenerImage, Label: o.Label, Timeout: o.GateTimeout,
 			Caps: release.Caps{Bytes: o.MaxReleasedBytes, Files: o.MaxReleasedFiles, Runs: o.MaxReleasesPerDay}},
 	}
@@ -106,6 +107,7 @@ func (b *Bundle) runner(endorsed *trust.Endorsed, function string, o Options, ad
 	if err != nil {
 		return nil, err
 	}
+	request.Network.Notice = b.host.Events.Notice
 	if adjust != nil {
 		adjust(&request)
 	}
@@ -116,8 +118,7 @@ func (b *Bundle) runner(endorsed *trust.Endorsed, function string, o Options, ad
 	if cfg.Machines, err = o.hypervisor(b.host); err != nil {
 		return nil, err
 	}
-	network := egress.Config{Routes: o.Routes, CAFiles: o.CAFiles, Proxy: o.Proxy, Secrets: o.Secrets, OAuth: o.OAuth, Retries: o.Retry, Lasting: o.lasting, Notice: b.host.Events.Notice}
-	if cfg.Network, err = egress.New(network); err != nil {
+	if cfg.Network, err = egress.New(cfg.Plan.Network); err != nil {
 		return nil, err
 	}
 	var services []policy.Service

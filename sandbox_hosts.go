@@ -104,7 +104,7 @@ func (s *Sandbox) Deny(ctx context.Context, host string) error {
 }
 
 func (s *Sandbox) log(event string, service policy.Service, intent *journal.Intent) error {
-	if !s.keeper.Journal {
+	if rules, _ := s.host.Trust.Policy(); !s.keeper.Journal && !rules.Logs() { // one that cannot be read has refused any allow
 		return nil
 	}
 	return s.host.Journal.Append(journal.Entry{Time: time.Now(), Event: event, Sandbox: s.Name(), Host: service.String(), Intent: intent})

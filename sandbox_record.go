@@ -17,7 +17,6 @@ import (
 	"example.com/cordon/internal/plan"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/run"
-	"example.com/cordon/internal/trust"
 )
 
 // This file turns a Command into a sandbox's record, and the record into a Command at each start.
@@ -134,7 +133,7 @@ func (p pipeline) plan(ctx context.Context, r *lasting.Record, request plan.Requ
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	endorsed, err := trust.Own(own)
+	endorsed, err := p.host.Trust.Own(own)
 	if err != nil {
 		return plan.Plan{}, err
 	}

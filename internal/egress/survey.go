@@ -52,3 +52,15 @@ func (cfg Config) Survey(s policy.Service) (receipt.Exposure, error) {
 	}
 	return n.Survey(s), nil
 }
+
+// Granted returns the names of the secrets that a step which may call s could send there. It
+// reads no secret, and returns none if a grant is malformed, since New then fails.
+func (cfg Config) Granted(s policy.Service) (names []string) {
+	grants, _ := parseGrants(cfg.Secrets, func(name string) (string, bool) { return name, true })
+	for _, g := range grants {
+		if g.touches(s) {
+			names = append(names, g.name)
+		}
+	}
+	return names
+}

@@ -19,6 +19,9 @@ func (p Plan) Batch(rates map[string]float64) (Plan, error) {
 	}
 	b := *p.decided
 	b.Steps, b.Share, b.Timing = nil, Resources{}, p.Timing.For(p.Function, true)
+	if err := b.comply(); err != nil {
+		return Plan{}, err
+	}
 	var together Resources
 	overlap, callers := b.Timing.Overlap(p.Function), map[string]float64{}
 	for _, s := range p.Steps[:overlap] {

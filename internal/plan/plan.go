@@ -14,6 +14,7 @@ import (
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/policy"
+	"example.com/cordon/internal/policyfile"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/sandbox/vm/machine"
 	"example.com/cordon/internal/text"
@@ -28,6 +29,7 @@ type Request struct {
 	Files    files.Filter  // which of the caller's files an input may name
 	Out      string        // the folder for a result's files
 	Requests int64         // of a sandbox, in place of its task's: it may have no service yet
+	Network  egress.Config
 
 	Screen     bool
 	Quarantine bool // whatever the tiers of its steps
@@ -41,7 +43,7 @@ type Plan struct{ *decided }
 
 type decided struct {
 	Request
-	Endorsed *trust.Endorsed
+	Endorsed *trust.Endorsed // for these calls
 	Function *flow.Function
 	Output   release.Gate
 	Steps    []Step // in the function's order
@@ -87,7 +89,7 @@ func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Pl
 		return Plan{}, fault.Invalid("--timing turns needs parallel = true in the contract, which is its author's word that steps may overlap")
 	}
 	p.Timing = r.Timing.For(f, false)
-	if err := cmp.Or(p.gate(), p.check()); err != nil {
+	if err := cmp.Or(p.comply(), p.gate(), p.check()); err != nil {
 		return Plan{}, err
 	}
 	for i, step := range f.Order {
@@ -104,6 +106,15 @@ func New(endorsed *trust.Endorsed, function string, r Request, size Machine) (Pl
 		return Plan{}, fault.Refused("the steps that overlap may use %s of memory, and this machine has %s; --timing padded runs one at a time", text.Size(p.Share.Memory), text.Size(size.Memory))
 	}
 	return Plan{p}, nil
+}
+
+// comply holds the calls to the policy, now and whenever the endorsement is checked again.
+func (p *decided) comply() error {
+	endorsed, err := p.Endorsed.For(policyfile.Call{Function: p.Function, Timing: p.Timing, Network: p.Network})
+	if err == nil {
+		p.Endorsed = endorsed
+	}
+	return err
 }
 
 func (p *decided) check() error {

@@ -69,10 +69,13 @@ func endorse(t *testing.T, spec contract.Spec, choice trust.Choice) *trust.Endor
 	a, err := flow.Analyze(c)
 	store := trust.Open(t.TempDir())
 	store.Record = func(trust.Event, trust.Endorsement) error { return nil }
-	if err := errors.Join(err, store.Endorse(a, choice, time.Now())); err != nil {
+	if err == nil {
+		_, err = store.Endorse(a, nil, choice, time.Now())
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
-	endorsed, err := store.Check(a)
+	endorsed, err := store.Check(a, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,7 +30,6 @@ import (
 	"example.com/cordon/internal/sandbox/vm/hyperv/hypervtest"
 	"example.com/cordon/internal/store"
 	"example.com/cordon/internal/testbin"
-	"example.com/cordon/internal/trust"
 	"example.com/cordon/internal/value"
 )
 
@@ -82,7 +81,7 @@ func runAtTier2(ctx context.Context, t *testing.T, h *host.Host, opts host.VMOpt
 	task.Limits.Timeout = 15 * time.Minute
 	own, err := contract.Command(task, nil)
 	w.must(err)
-	endorsed, err := trust.Own(own)
+	endorsed, err := h.Trust.Own(own)
 	w.must(err)
 	cfg := Config{Host: h, Machines: h.Hypervisor(opts)}
 	cfg.Plan, err = plan.New(endorsed, "run", plan.Request{Timing: engine.Padded, Out: out, Files: files.Filter{Anywhere: true}}, ThisMachine())

@@ -36,7 +36,7 @@ func (x *execution) exposure() (all []receipt.Exposure) {
 
 // logIntent makes the run's first entry durable. Nothing is sent off the record.
 func (x *execution) logIntent(context.Context) error {
-	if !x.Log {
+	if !x.Log && !x.plan.Endorsed.MustLog() {
 		return nil
 	}
 	contract := x.plan.Endorsed.Analysis().Contract
@@ -66,7 +66,7 @@ func (x *execution) logTurnedAway() {
 
 // log adds the receipt to the log. It returns the work's failure, or else its own.
 func (x *execution) log(failure error) error {
-	if !x.Log {
+	if !x.begun {
 		return failure
 	}
 	r := x.record

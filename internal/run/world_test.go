@@ -270,8 +270,10 @@ func (w *world) plan(spec contract.Spec) {
 	c, err := contract.New(spec)
 	w.must(err)
 	a, err := flow.Analyze(c)
-	w.must(err, w.Host.Trust.Endorse(a, trust.Choice{}, time.Now()))
-	endorsed, err := w.Host.Trust.Check(a)
+	w.must(err)
+	_, err = w.Host.Trust.Endorse(a, nil, trust.Choice{}, time.Now())
+	w.must(err)
+	endorsed, err := w.Host.Trust.Check(a, nil)
 	w.must(err)
 	w.Plan, err = plan.New(endorsed, "f", w.request, w.size)
 	w.must(err)
@@ -305,7 +307,7 @@ func (w *world) load(spec contract.Spec) {
 
 func (w *world) loadOwn(own contract.Own) {
 	w.Helper()
-	endorsed, err := trust.Own(own)
+	endorsed, err := w.Host.Trust.Own(own)
 	w.must(err)
 	w.Plan, err = plan.New(endorsed, own.Contract().Funcs()[0].Name, w.request, w.size)
 	w.must(err)

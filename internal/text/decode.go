@@ -27,6 +27,14 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 	return Read(path, f, limit)
 }
 
+// ReadRegular is ReadFile for a file that no one named just now, which must not be a pipe that could block.
+func ReadRegular(path string, limit int64) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	return ReadFile(path, limit)
+}
+
 // Read returns the text of r as valid UTF-8, or an error that starts with
 // name and says why not.
 func Read(name string, r io.Reader, limit int64) ([]byte, error) {

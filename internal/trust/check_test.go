@@ -13,8 +13,8 @@ import (
 // settledProof returns a proof whose next Recheck takes the short way.
 func settledProof(tb testing.TB) (*Store, *Endorsed) {
 	s, a := Open(tb.TempDir()), version("1")
-	must(0, s.Endorse(a, Choice{}, now))
-	proof, old := must(s.Check(a)), time.Now().Add(-time.Hour)
+	must(0, s.endorse(a, Choice{}, now))
+	proof, old := must(s.Check(a, nil)), time.Now().Add(-time.Hour)
 	if must(0, errors.Join(os.Chtimes(proof.path, old, old), proof.Recheck())); proof.seen.Load() == nil {
 		tb.Fatal("an old record was not remembered")
 	}
@@ -24,7 +24,7 @@ func settledProof(tb testing.TB) (*Store, *Endorsed) {
 func TestRecheckSeesEveryChange(t *testing.T) {
 	for want, change := range map[string]func(*Store, string) error{
 		"you revoked it": func(s *Store, _ string) error { return errOf(s.Revoke("test", now)) },
-		"have changed":   func(s *Store, _ string) error { return s.Endorse(version("1"), Choice{Screen: true}, now) },
+		"have changed":   func(s *Store, _ string) error { return s.endorse(version("1"), Choice{Screen: true}, now) },
 		"review it":      func(s *Store, _ string) error { return os.Rename(s.dir, s.dir+".old") },
 		"is damaged":     func(_ *Store, path string) error { return os.WriteFile(path, zeros(path), 0o600) },
 	} {
@@ -83,17 +83,17 @@ func TestRecheckReadsOnlyIfItMust(t *testing.T) {
 func TestOnlyTheCallersOwnContractNeedsNoRecord(t *testing.T) {
 	refused(t, (*Endorsed)(nil).Recheck(), "not endorsed")
 	refused(t, new(Endorsed).Recheck(), "not endorsed")
-	if err := must(Own(contract.OpenFile())).Recheck(); err != nil {
+	if err := must(Open(t.TempDir()).Own(contract.OpenFile())).Recheck(); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestCheckReadsOnlyItsOwnRecord(t *testing.T) {
 	s, proof := settledProof(t)
-	cost := func() float64 { return testing.AllocsPerRun(10, func() { must(s.Check(proof.Analysis())) }) }
+	cost := func() float64 { return testing.AllocsPerRun(10, func() { must(s.Check(proof.Analysis(), nil)) }) }
 	alone := cost()
 	for i := range 10 {
-		must(0, s.Endorse(analysis(fmt.Sprint("c", i), "f"), Choice{}, now))
+		must(0, s.endorse(analysis(fmt.Sprint("c", i), "f"), Choice{}, now))
 	}
 	if among := cost(); among > 2*alone {
 		t.Errorf("%v allocations among other records, and %v alone", among, alone)

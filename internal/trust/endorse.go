@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/signer"
 	"example.com/cordon/internal/text"
 )
 
@@ -20,23 +22,31 @@ func newEndorsement(a *flow.Analysis, terms Terms, now time.Time) Endorsement {
 }
 
 // Endorse records that the caller endorses a contract, with choice as Resolve
-// completes it. A pin takes the place of any other of that name.
-func (s *Store) Endorse(a *flow.Analysis, choice Choice, now time.Time) error {
+// completes it, unless it breaks the policy. A pin takes the place of any other of that name.
+// It returns the terms that then hold.
+func (s *Store) Endorse(a *flow.Analysis, sig *signer.Signature, choice Choice, now time.Time) (terms Terms, err error) {
 	if now.IsZero() {
-		return errNoTime
+		return Terms{}, errNoTime
 	}
-	return s.locked(func() error {
+	if err := s.Complies(a, sig); err != nil {
+		return Terms{}, err
+	}
+	err = s.locked(func() error {
 		old, _, err := s.read(a.Contract.Identity())
 		if err != nil {
 			return err
 		}
 		if old.Pinned && choice == (Choice{}) {
+			terms = old.Terms
 			return nil // a new date would put the pin after a later screen or revocation
 		}
-		choice := s.Resolve(a, choice)
-		terms, err := choice.Terms(a)
-		if err != nil {
+		repinned, choice := choice.Pin, s.Resolve(a, choice)
+		if terms, err = choice.Terms(a); err != nil {
 			return err
+		}
+		// Anyone can sign any bundle, so a signature that was swapped or lost must not take over a pin.
+		if terms.Signer = cmp.Or(sig.Signer(a.Contract.Identity()), old.Terms.Signer); choice.Pin && !repinned {
+			terms.Signer = old.Terms.Signer
 		}
 		e := newEndorsement(a, terms, now)
 		e.Pinned = choice.Pin
@@ -48,6 +58,7 @@ func (s *Store) Endorse(a *flow.Analysis, choice Choice, now time.Time) error {
 		}
 		return s.add(EventEndorse, e, a)
 	})
+	return terms, err
 }
 
 // unpin ends the pins that match. It comes first in a change, so that a crash leaves less endorsed, not more.
@@ -86,7 +97,7 @@ func (s *Store) revoke(which string, update *flow.Analysis, now time.Time) (revo
 	}
 	err = s.locked(func() error {
 		all, damage := s.List()
-		if update != nil && s.Admits(update) {
+		if update != nil && s.pinWouldAdmit(update, anySigner) {
 			all = append(all, newEndorsement(update, Terms{Screen: s.Resolve(update, Choice{}).Screen}, now))
 		}
 		var names []string

@@ -28,7 +28,7 @@ func TestEndorsingAgainKeepsWhatIsNotDropped(t *testing.T) {
 	} {
 		s := pinned(t, a, Choice{Screen: true, MaxTime: time.Hour, MaxMemory: 1 << 30, MinTier: &tier})
 		for _, choice := range []Choice{c.again, {}} {
-			must(0, s.Endorse(a, choice, now))
+			must(0, s.endorse(a, choice, now))
 			e := must(s.List())[0]
 			if got := (kept{e.Pinned, e.Terms.Screen, e.Terms.MaxTime, e.Terms.MaxMemory, e.Terms.MinTier}); got != c.want {
 				t.Errorf("%+v, then %+v: got %+v", c.again, choice, got)
@@ -42,8 +42,8 @@ func TestTheScreenStaysWithAName(t *testing.T) {
 	endorse := func(code string, c Choice, want bool, edits ...edit) {
 		t.Helper()
 		clock = clock.Add(time.Minute)
-		must(0, s.Endorse(version(code, edits...), c, clock))
-		if got := must(s.Check(version(code, edits...))).Terms(); got.Screen != want || c.MaxTime == 0 && got.MaxTime != 5*time.Second {
+		must(0, s.endorse(version(code, edits...), c, clock))
+		if got := must(s.Check(version(code, edits...), nil)).Terms(); got.Screen != want || c.MaxTime == 0 && got.MaxTime != 5*time.Second {
 			t.Errorf("version %s with %+v: %v", code, c, got)
 		}
 	}
@@ -63,17 +63,17 @@ func TestTheScreenStaysWithAName(t *testing.T) {
 
 func TestAnOlderPinDoesNotShedTheScreen(t *testing.T) {
 	s := pinned(t, version("1"), Choice{})
-	screened := func(code string) bool { return must(s.Check(version(code))).Terms().Screen }
-	must(0, s.Endorse(version("2"), Choice{}, now.Add(time.Second)))
-	if s.Resolve(version("3"), Choice{}).Pin || must(s.pinFor(version("3"))).Terms.Screen {
+	screened := func(code string) bool { return must(s.Check(version(code), nil)).Terms().Screen }
+	must(0, s.endorse(version("2"), Choice{}, now.Add(time.Second)))
+	if s.Resolve(version("3"), Choice{}).Pin || must(s.pinFor(version("3"), "")).Terms.Screen {
 		t.Error("an update got a term that nobody asked for")
 	}
-	must(0, s.Endorse(version("2"), Choice{Screen: true}, now.Add(time.Minute)))
-	must(0, s.Endorse(version("1"), Choice{}, now.Add(time.Hour)))
+	must(0, s.endorse(version("2"), Choice{Screen: true}, now.Add(time.Minute)))
+	must(0, s.endorse(version("1"), Choice{}, now.Add(time.Hour)))
 	if !screened("3") {
 		t.Error("the pin admitted an update without the screen")
 	}
-	must(0, s.Endorse(version("1"), Choice{NoScreen: true}, time.Now().Add(time.Hour)))
+	must(0, s.endorse(version("1"), Choice{NoScreen: true}, time.Now().Add(time.Hour)))
 	if screened("4") {
 		t.Error("the screen could not be dropped")
 	}

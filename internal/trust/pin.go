@@ -10,22 +10,30 @@ import (
 	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/signer"
 	"example.com/cordon/internal/text"
 )
 
 // Admits reports whether a has no record, and a pin would endorse it. It changes nothing.
-func (s *Store) Admits(a *flow.Analysis) bool {
-	_, err := s.pinFor(a)
+func (s *Store) Admits(a *flow.Analysis, sig *signer.Signature) bool {
+	return s.pinWouldAdmit(a, sig.Signer(a.Contract.Identity())) && s.Complies(a, sig) == nil
+}
+
+// anySigner stands for whichever key a pin wants.
+const anySigner = "*"
+
+func (s *Store) pinWouldAdmit(a *flow.Analysis, key string) bool {
+	_, err := s.pinFor(a, key)
 	return err == nil
 }
 
 // admit endorses a under the pin of its name, on that pin's terms, and returns
 // the pin's identity. It returns none if a has meanwhile been given a record.
-func (s *Store) admit(a *flow.Analysis, now time.Time) (under digest.Digest, err error) {
+func (s *Store) admit(a *flow.Analysis, key string, now time.Time) (under digest.Digest, err error) {
 	// A refusal takes no lock, so that it writes nothing.
-	_, err = s.pinFor(a)
+	_, err = s.pinFor(a, key)
 	if err == nil {
-		under, err = s.endorseUnderPin(a, now)
+		under, err = s.endorseUnderPin(a, key, now)
 	}
 	if errors.Is(err, errRecorded) {
 		return "", nil
@@ -34,9 +42,9 @@ func (s *Store) admit(a *flow.Analysis, now time.Time) (under digest.Digest, err
 }
 
 // endorseUnderPin looks for the pin under the lock, since it may have just ended.
-func (s *Store) endorseUnderPin(a *flow.Analysis, now time.Time) (under digest.Digest, err error) {
+func (s *Store) endorseUnderPin(a *flow.Analysis, key string, now time.Time) (under digest.Digest, err error) {
 	err = s.locked(func() error {
-		pin, err := s.pinFor(a)
+		pin, err := s.pinFor(a, key)
 		if err != nil {
 			return err
 		}
@@ -49,8 +57,8 @@ func (s *Store) endorseUnderPin(a *flow.Analysis, now time.Time) (under digest.D
 
 var errRecorded = errors.New("the contract has a record of its own")
 
-// pinFor returns the pin that admits a, or a refusal that says why none does.
-func (s *Store) pinFor(a *flow.Analysis) (Endorsement, error) {
+// pinFor returns the pin that admits a, as signed by key, or a refusal that says why none does.
+func (s *Store) pinFor(a *flow.Analysis, key string) (Endorsement, error) {
 	all, damage := s.List()
 	if slices.ContainsFunc(all, func(e Endorsement) bool { return e.Identity == a.Contract.Identity() }) {
 		return Endorsement{}, errRecorded
@@ -70,7 +78,7 @@ func (s *Store) pinFor(a *flow.Analysis) (Endorsement, error) {
 	case slices.ContainsFunc(named, func(e Endorsement) bool { return e.Revoked.After(base.Endorsed) }):
 		reasons = []string{"your pin ended when you revoked a contract of this name"}
 	default:
-		if reasons = base.Terms.breaches(a); len(reasons) == 0 {
+		if reasons = append(base.Terms.signerChange(key), base.Terms.breaches(a)...); len(reasons) == 0 {
 			base.Terms.Screen = base.Terms.Screen || screenedSince(named, base)
 			return base, nil
 		}
@@ -90,13 +98,27 @@ func baseline(named []Endorsement) (base Endorsement, found bool) {
 
 // Changes says how a differs from the endorsement that it would update, if there is one.
 func (s *Store) Changes(a *flow.Analysis) (Endorsement, []explain.Change) {
-	all, _ := s.List()
-	if base, found := baseline(slices.DeleteFunc(all, func(e Endorsement) bool { return e.Name != a.Contract.Name() })); found {
+	if base, found := s.updated(a); found {
 		if kept := s.kept(base); kept != nil {
 			return base, explain.Diff(kept, a)
 		}
 	}
 	return Endorsement{}, nil
+}
+
+// Additions says what endorsing a would accept that its shape does not show, and that a pin would refuse.
+func (s *Store) Additions(a *flow.Analysis, sig *signer.Signature) []string {
+	if endorsed, _ := s.IsEndorsed(a); endorsed {
+		return nil
+	}
+	base, _ := s.updated(a)
+	return append(base.Terms.signerChange(sig.Signer(a.Contract.Identity())), base.Terms.lacks(needs(a))...)
+}
+
+// updated returns the endorsement that a would update.
+func (s *Store) updated(a *flow.Analysis) (Endorsement, bool) {
+	all, _ := s.List()
+	return baseline(slices.DeleteFunc(all, func(e Endorsement) bool { return e.Name != a.Contract.Name() }))
 }
 
 // refusal joins an error for each line: why a was not admitted, then how it differs from base.

@@ -64,7 +64,7 @@ func takes(d time.Duration) edit { return task("a", func(t *contract.Task) { t.L
 func pinned(t *testing.T, a *flow.Analysis, c Choice) *Store {
 	s := Open(t.TempDir())
 	c.Pin = true
-	must(0, s.Endorse(a, c, now))
+	must(0, s.endorse(a, c, now))
 	return s
 }
 
@@ -94,10 +94,10 @@ func TestPinKeepsToItsTerms(t *testing.T) {
 		{after: []edit{renamed}, refusal: "not endorsed; review"},
 	} {
 		s, update := pinned(t, version("1", c.before...), c.choice), version("2", c.after...)
-		if want := c.refusal == ""; s.Admits(update) != want || len(must(s.List())) != 1 {
+		if want := c.refusal == ""; s.Admits(update, nil) != want || len(must(s.List())) != 1 {
 			t.Errorf("%q: Admits is not %v, or wrote", c.refusal, want)
 		}
-		if _, err := s.Check(update); c.refusal != "" {
+		if _, err := s.Check(update, nil); c.refusal != "" {
 			refused(t, err, c.refusal)
 		} else if err != nil {
 			t.Error(err)
@@ -106,33 +106,33 @@ func TestPinKeepsToItsTerms(t *testing.T) {
 			t.Errorf("%q: the record is wrong", c.refusal)
 		}
 	}
-	refused(t, Open(t.TempDir()).Endorse(version("1"), Choice{MaxTime: time.Second}, now), "--max-time is 1s")
+	refused(t, Open(t.TempDir()).endorse(version("1"), Choice{MaxTime: time.Second}, now), "--max-time is 1s")
 }
 
 func TestUpdatesInheritTheTerms(t *testing.T) {
 	s := pinned(t, version("1"), Choice{Screen: true, MaxTime: time.Minute})
-	small, large := must(s.Check(version("2", takes(time.Millisecond)))), must(s.Check(version("3", takes(50*time.Second))))
-	if want := must(s.Check(version("1"))).Terms(); !want.Screen || !reflect.DeepEqual(small.Terms(), want) || !reflect.DeepEqual(large.Terms(), want) {
+	small, large := must(s.Check(version("2", takes(time.Millisecond)), nil)), must(s.Check(version("3", takes(50*time.Second)), nil))
+	if want := must(s.Check(version("1"), nil)).Terms(); !want.Screen || !reflect.DeepEqual(small.Terms(), want) || !reflect.DeepEqual(large.Terms(), want) {
 		t.Errorf("got %v and %v, want %v", small.Terms(), large.Terms(), want)
 	}
-	refused(t, errOf(s.Check(version("4", takes(time.Minute)))), "--max-time is 1m0s")
+	refused(t, errOf(s.Check(version("4", takes(time.Minute)), nil)), "--max-time is 1m0s")
 	// A new pin replaces the old one, so its tighter terms hold.
-	must(0, s.Endorse(version("5"), Choice{Pin: true}, now.Add(-time.Hour)))
-	refused(t, errOf(s.Check(version("6", takes(2*time.Second)))), "--max-time is 5s")
+	must(0, s.endorse(version("5"), Choice{Pin: true}, now.Add(-time.Hour)))
+	refused(t, errOf(s.Check(version("6", takes(2*time.Second)), nil)), "--max-time is 5s")
 }
 
 func TestRevokingEndsThePin(t *testing.T) {
 	for code, left := range map[string]int{"1": 0, "2": 1, "never called": 2} {
 		s := pinned(t, version("1"), Choice{})
-		must(s.Check(version("2")))
+		must(s.Check(version("2"), nil))
 		must(s.RevokeContract(version(code), now))
 		if active := slices.DeleteFunc(must(s.List()), func(e Endorsement) bool { return !e.Active() }); len(active) != left {
 			t.Errorf("revoking %s left %v", code, active)
 		}
-		refused(t, errOf(s.Check(version("3"))), "not endorsed")
-		must(0, s.Endorse(version("4"), Choice{Pin: true}, now.Add(time.Hour)))
-		must(s.Check(version("3")))
-		refused(t, errOf(s.Check(version(code))), "you revoked it")
+		refused(t, errOf(s.Check(version("3"), nil)), "not endorsed")
+		must(0, s.endorse(version("4"), Choice{Pin: true}, now.Add(time.Hour)))
+		must(s.Check(version("3"), nil))
+		refused(t, errOf(s.Check(version(code), nil)), "you revoked it")
 	}
 }
 
@@ -144,41 +144,41 @@ func TestOnlyItsOwnNameMovesAPin(t *testing.T) {
 		}
 		return nil
 	}
-	must(0, s.Endorse(version("1"), Choice{Pin: true}, now))
-	must(0, s.Endorse(version("2"), Choice{}, now))
-	must(0, s.Endorse(version("1", renamed), Choice{Pin: true}, now))
+	must(0, s.endorse(version("1"), Choice{Pin: true}, now))
+	must(0, s.endorse(version("2"), Choice{}, now))
+	must(0, s.endorse(version("1", renamed), Choice{Pin: true}, now))
 	must(s.Revoke("other", now))
-	refused(t, errOf(s.Check(version("2", renamed))), "not endorsed; review")
+	refused(t, errOf(s.Check(version("2", renamed), nil)), "not endorsed; review")
 	if _, err := s.RevokeContract(version("3", bReads("name")), now); !errors.Is(err, fault.ErrInvalid) {
 		t.Errorf("revoking what no pin admits: %v", err)
 	}
-	must(s.Check(version("3")))
+	must(s.Check(version("3"), nil))
 }
 
 func TestARestoredRecordRevivesNoPin(t *testing.T) {
 	s, later := pinned(t, version("1"), Choice{MaxTime: time.Hour}), now.Add(time.Hour)
 	path := s.path(version("1").Contract.Identity())
 	backup := must(os.ReadFile(path))
-	must(0, errors.Join(s.Endorse(version("2"), Choice{Pin: true}, later), os.WriteFile(path, backup, 0o600)))
-	refused(t, errOf(s.Check(version("3", takes(time.Minute)))), "--max-time is 5s")
-	must(0, s.Endorse(version("3"), Choice{Pin: true}, later))
+	must(0, errors.Join(s.endorse(version("2"), Choice{Pin: true}, later), os.WriteFile(path, backup, 0o600)))
+	refused(t, errOf(s.Check(version("3", takes(time.Minute)), nil)), "--max-time is 5s")
+	must(0, s.endorse(version("3"), Choice{Pin: true}, later))
 	if all := must(s.List()); len(slices.DeleteFunc(all, func(e Endorsement) bool { return !e.Pinned })) != 1 {
 		t.Errorf("a new pin left others: %v", all)
 	}
 	must(s.RevokeContract(version("2"), later))
 	must(0, os.WriteFile(path, backup, 0o600))
-	refused(t, errOf(s.Check(version("4"))), "your pin ended when you revoked")
+	refused(t, errOf(s.Check(version("4"), nil)), "your pin ended when you revoked")
 }
 
 // Another process may act between the steps of Check.
 func TestAdmissionLooksAgain(t *testing.T) {
 	s := pinned(t, version("1"), Choice{})
-	must(0, s.Endorse(version("2"), Choice{}, now))
-	if under, err := s.admit(version("2"), now); under != "" || err != nil {
+	must(0, s.endorse(version("2"), Choice{}, now))
+	if under, err := s.admit(version("2"), "", now); under != "" || err != nil {
 		t.Errorf("a contract with a record was admitted under %q: %v", under, err)
 	}
 	must(s.RevokeContract(version("2"), now))
-	refused(t, errOf(s.endorseUnderPin(version("3"), now)), "you have no pin")
+	refused(t, errOf(s.endorseUnderPin(version("3"), "", now)), "you have no pin")
 }
 
 func TestChanges(t *testing.T) {
@@ -217,10 +217,10 @@ func TestDamage(t *testing.T) {
 	s, identity := pinned(t, version("1"), Choice{}), version("1").Contract.Identity()
 	// The kept contract only words a refusal, so a swapped one admits nothing.
 	must(0, os.WriteFile(s.contractPath(identity), version("2", bReads("name")).Contract.Encoded(), 0o600))
-	refused(t, errOf(s.Check(version("2", bReads("name")))), "exposure differ")
+	refused(t, errOf(s.Check(version("2", bReads("name")), nil)), "exposure differ")
 	must(0, os.WriteFile(s.path(digest.Of(nil)), []byte("{"), 0o600))
-	refused(t, errOf(s.Check(version("2"))), "could hide a revocation")
-	must(s.Check(version("1")))
+	refused(t, errOf(s.Check(version("2"), nil)), "could hide a revocation")
+	must(s.Check(version("1"), nil))
 }
 
 func TestEveryChangeIsRecordedFirst(t *testing.T) {
@@ -234,8 +234,8 @@ func TestEveryChangeIsRecordedFirst(t *testing.T) {
 		return failure
 	}
 	for _, change := range []func() error{
-		func() error { return s.Endorse(version("1"), Choice{Pin: true}, now) },
-		func() error { return errOf(s.Check(version("2"))) },
+		func() error { return s.endorse(version("1"), Choice{Pin: true}, now) },
+		func() error { return errOf(s.Check(version("2"), nil)) },
 		func() error { return errOf(s.Revoke("test", now)) },
 	} {
 		before := must(s.List())
@@ -254,7 +254,7 @@ func TestAChangeStopsAtItsFirstFailure(t *testing.T) {
 	s, full := pinned(t, version("1"), Choice{}), errors.New("full")
 	var failing Event
 	s.Record = func(event Event, _ Endorsement) error { return map[Event]error{failing: full}[event] }
-	if failing = EventUnpin; !errors.Is(s.Endorse(version("2"), Choice{Pin: true}, now), full) || must(s.IsEndorsed(version("2"))) {
+	if failing = EventUnpin; !errors.Is(s.endorse(version("2"), Choice{Pin: true}, now), full) || must(s.IsEndorsed(version("2"))) {
 		t.Error("a second pin was made")
 	}
 	for _, failing = range []Event{EventUnpin, EventRevoke} {
@@ -270,7 +270,7 @@ func TestConcurrentCallersAdmitOnce(t *testing.T) {
 	var wg sync.WaitGroup
 	for range cap(admitted) {
 		wg.Go(func() {
-			if pin, ok := must(s.Check(update)).Admitted(); ok {
+			if pin, ok := must(s.Check(update, nil)).Admitted(); ok {
 				admitted <- pin
 			}
 		})
@@ -290,10 +290,10 @@ func TestPinnedRecord(t *testing.T) {
 
 func TestParallelIsATerm(t *testing.T) {
 	parallel := func(s *contract.Spec) { s.Parallel, s.Format = true, contract.LatestFormat }
-	refused(t, errOf(pinned(t, version("1"), Choice{MaxTime: time.Hour}).Check(version("2", parallel))), "its steps now overlap (parallel = true)")
+	refused(t, errOf(pinned(t, version("1"), Choice{MaxTime: time.Hour}).Check(version("2", parallel), nil)), "its steps now overlap (parallel = true)")
 	s := pinned(t, version("1", parallel), Choice{})
 	for _, update := range []*flow.Analysis{version("2", parallel), version("3")} {
-		if terms := must(s.Check(update)).Terms(); !strings.HasSuffix(terms.String(), ", parallel") {
+		if terms := must(s.Check(update, nil)).Terms(); !strings.HasSuffix(terms.String(), ", parallel") {
 			t.Errorf("the terms are %v", terms)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package trust keeps the caller's endorsements.
+// Package trust keeps the caller's endorsements, and holds them to the policy.
 package trust
 
 import (
@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"example.com/cordon/internal/contract"
@@ -60,11 +61,15 @@ type Store struct {
 	// change the Store. If it fails, the change is not made.
 	Record func(Event, Endorsement) error
 
-	dir string
+	dir      string
+	policies []string
+	policy   atomic.Pointer[reading] // the last
 }
 
 // Open returns the store under the caller's state folder.
-func Open(home string) *Store { return &Store{dir: filepath.Join(home, "endorsements")} }
+func Open(home string) *Store {
+	return &Store{dir: filepath.Join(home, "endorsements"), policies: policyPaths(home)}
+}
 
 func (s *Store) path(identity digest.Digest) string {
 	return filepath.Join(s.dir, identity.Hex()+".json")

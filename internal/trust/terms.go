@@ -35,6 +35,8 @@ type Terms struct {
 	Images []string `json:"images,omitempty"`
 	// Parallel lets steps overlap, which hides their timing less fully than padding does.
 	Parallel bool `json:"parallel,omitempty"`
+	// Signer is the fingerprint of the key that signed the contract. With one, a pin admits no other key's updates.
+	Signer string `json:"signer,omitempty"`
 }
 
 // A Relay lets one service's answer reach another, in one function.
@@ -145,6 +147,12 @@ func (t Terms) breaches(a *flow.Analysis) (found []string) {
 	for _, kind := range beyond(n.Kinds, t.Kinds) {
 		add("it has a new kind of task, %s", kind)
 	}
+	return append(found, t.lacks(n)...)
+}
+
+// lacks says what n would add to t that is neither in a shape nor a limit.
+func (t Terms) lacks(n Terms) (found []string) {
+	add := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
 	for _, r := range beyond(n.Relays, t.Relays) {
 		add("it has a new relay in %s, from %s to %s", r.Function, r.From, r.To)
 	}
@@ -155,6 +163,17 @@ func (t Terms) breaches(a *flow.Analysis) (found []string) {
 		add("it needs a new image, %s", image)
 	}
 	return found
+}
+
+// signerChange says how the key that signed an update, if any, falls outside t.
+func (t Terms) signerChange(key string) []string {
+	switch {
+	case t.Signer == "" || key == t.Signer || key == anySigner:
+		return nil
+	case key == "":
+		return []string{"it is not signed, and the one that you endorsed is, by " + t.Signer}
+	}
+	return []string{fmt.Sprintf("it is signed by another key, %s, and not by %s", key, t.Signer)}
 }
 
 func beyond[T comparable](wanted, allowed []T) []T {
@@ -188,6 +207,9 @@ func (t Terms) String() string {
 	}
 	if t.Screen {
 		words = append(words, "screened")
+	}
+	if t.Signer != "" {
+		words = append(words, "signed by "+t.Signer)
 	}
 	return strings.Join(words, ", ")
 }

@@ -39,20 +39,25 @@ func refused(t *testing.T, err error, want string) {
 	}
 }
 
+// endorse endorses an unsigned contract.
+func (s *Store) endorse(a *flow.Analysis, c Choice, at time.Time) error {
+	return errOf(s.Endorse(a, nil, c, at))
+}
+
 func errOf[T any](_ T, err error) error { return err }
 
 func TestLifecycle(t *testing.T) {
 	s, a, update, other := Open(t.TempDir()), analysis("ship", "f"), analysis("ship", "g"), analysis("other", "f")
-	refused(t, errOf(s.Check(a)), "not endorsed; review")
+	refused(t, errOf(s.Check(a, nil)), "not endorsed; review")
 	if errOf(os.Stat(s.dir)) == nil {
 		t.Error("a refusal wrote to the store")
 	}
-	must(0, s.Endorse(a, Choice{}, now))
-	refused(t, errOf(s.Check(other)), "not endorsed; review")
-	refused(t, errOf(s.Check(update)), "code or limits differ")
+	must(0, s.endorse(a, Choice{}, now))
+	refused(t, errOf(s.Check(other, nil)), "not endorsed; review")
+	refused(t, errOf(s.Check(update, nil)), "code or limits differ")
 	update.Shape = digest.Of([]byte("wider"))
-	refused(t, errOf(s.Check(update)), "exposure differ")
-	must(0, errors.Join(s.Endorse(update, Choice{}, now.Add(-time.Hour)), s.Endorse(other, Choice{}, now)))
+	refused(t, errOf(s.Check(update, nil)), "exposure differ")
+	must(0, errors.Join(s.endorse(update, Choice{}, now.Add(-time.Hour)), s.endorse(other, Choice{}, now)))
 	if all := must(s.List()); len(all) != 3 || all[0].Name != "other" || all[1].Shape != update.Shape {
 		t.Errorf("listed %v", all)
 	}
@@ -62,28 +67,28 @@ func TestLifecycle(t *testing.T) {
 			t.Errorf("revoking %q: %v", which, err)
 		}
 	}
-	if s.Endorse(a, Choice{}, time.Time{}) == nil || errOf(s.Revoke("ship", time.Time{})) == nil {
+	if s.endorse(a, Choice{}, time.Time{}) == nil || errOf(s.Revoke("ship", time.Time{})) == nil {
 		t.Error("accepted the zero time")
 	}
 	for i, which := range []string{hex[:8], "sha256:" + hex, "ship"} {
-		proof := must(s.Check(a))
-		must(0, s.Endorse(a, Choice{}, now.Add(time.Minute)))
+		proof := must(s.Check(a, nil))
+		must(0, s.endorse(a, Choice{}, now.Add(time.Minute)))
 		must(0, proof.Recheck())
 		if revoked := must(s.Revoke(which, now)); len(revoked) != max(i, 1) || must(s.IsEndorsed(a)) || !must(s.IsEndorsed(other)) {
 			t.Errorf("%q revoked %v", which, revoked)
 		}
 		refused(t, proof.Recheck(), "revoked it on 2026-01-02")
-		must(0, s.Endorse(a, Choice{}, now))
+		must(0, s.endorse(a, Choice{}, now))
 	}
-	proof := must(s.Check(a))
+	proof := must(s.Check(a, nil))
 	must(0, os.RemoveAll(s.dir))
 	refused(t, proof.Recheck(), "not endorsed")
 }
 
 func TestRecord(t *testing.T) {
 	s, a, other := Open(t.TempDir()), analysis("ship", "f"), analysis("other", "f")
-	must(0, errors.Join(s.Endorse(a, Choice{}, now.In(time.FixedZone("", 3600))), s.Endorse(other, Choice{}, now)))
-	path, proof, golden := s.path(a.Contract.Identity()), must(s.Check(a)), string(must(os.ReadFile("testdata/endorsement.json")))
+	must(0, errors.Join(s.endorse(a, Choice{}, now.In(time.FixedZone("", 3600))), s.endorse(other, Choice{}, now)))
+	path, proof, golden := s.path(a.Contract.Identity()), must(s.Check(a, nil)), string(must(os.ReadFile("testdata/endorsement.json")))
 	if got := string(must(os.ReadFile(path))); got != golden {
 		t.Fatalf("the record changed: %s", got)
 	}
@@ -98,26 +103,26 @@ func TestRecord(t *testing.T) {
 		must(0, os.WriteFile(path, []byte(strings.Replace(golden, c[0], c[1], 1)), 0o600))
 		all, damage := s.List()
 		endorsed, err := s.IsEndorsed(a)
-		for _, err := range []error{damage, err, proof.Recheck(), errOf(s.Check(a)), s.Endorse(a, Choice{}, now)} {
+		for _, err := range []error{damage, err, proof.Recheck(), errOf(s.Check(a, nil)), s.endorse(a, Choice{}, now)} {
 			refused(t, err, c[2])
 		}
 		if endorsed || len(all) != 1 || !must(s.IsEndorsed(other)) {
 			t.Errorf("%q: endorsed %v, listed %v", c, endorsed, all)
 		}
 	}
-	must(0, errors.Join(os.Remove(path), s.Endorse(a, Choice{}, now), proof.Recheck()))
+	must(0, errors.Join(os.Remove(path), s.endorse(a, Choice{}, now), proof.Recheck()))
 }
 
 func TestConcurrentWriters(t *testing.T) {
 	home := t.TempDir()
-	must(0, Open(home).Endorse(analysis("shared", "f"), Choice{}, now))
+	must(0, Open(home).endorse(analysis("shared", "f"), Choice{}, now))
 	var wg sync.WaitGroup
 	var revocations atomic.Int64
 	for i := range 8 {
 		wg.Go(func() {
 			revoked, _ := Open(home).Revoke("shared", now)
 			revocations.Add(int64(len(revoked)))
-			if err := Open(home).Endorse(analysis(fmt.Sprint("c", i), "f"), Choice{}, now); err != nil {
+			if err := Open(home).endorse(analysis(fmt.Sprint("c", i), "f"), Choice{}, now); err != nil {
 				t.Error(err)
 			}
 		})
@@ -130,11 +135,11 @@ func TestConcurrentWriters(t *testing.T) {
 
 func TestTermsBindAPreparedFunction(t *testing.T) {
 	s, a := Open(t.TempDir()), analysis("ship", "f")
-	must(0, s.Endorse(a, Choice{}, now))
-	before := must(s.Check(a))
-	must(0, s.Endorse(a, Choice{Screen: true}, now))
+	must(0, s.endorse(a, Choice{}, now))
+	before := must(s.Check(a, nil))
+	must(0, s.endorse(a, Choice{Screen: true}, now))
 	refused(t, before.Recheck(), "terms of the endorsement have changed")
-	if after := must(s.Check(a)); !after.Terms().Screen || after.Recheck() != nil {
+	if after := must(s.Check(a, nil)); !after.Terms().Screen || after.Recheck() != nil {
 		t.Errorf("the terms are %+v", after.Terms())
 	}
 }
@@ -170,11 +175,11 @@ func TestUnusableStore(t *testing.T) {
 	}
 	must(0, os.WriteFile(s.dir, nil, 0o600))
 	refused(t, errOf(s.List()), "cannot read the endorsements")
-	unsaved(s.Endorse(a, Choice{}, now), "mkdir")
+	unsaved(s.endorse(a, Choice{}, now), "mkdir")
 	must(0, errors.Join(os.Remove(s.dir), os.MkdirAll(s.contractPath(identity), 0o700)))
-	unsaved(s.Endorse(a, Choice{}, now), "not saved")
+	unsaved(s.endorse(a, Choice{}, now), "not saved")
 	must(0, os.Remove(s.contractPath(identity)))
-	unsaved(s.Endorse(a, Choice{}, now.AddDate(10_000, 0, 0)), "not saved") // JSON has no such year
+	unsaved(s.endorse(a, Choice{}, now.AddDate(10_000, 0, 0)), "not saved") // JSON has no such year
 	must(0, os.Mkdir(s.path(identity), 0o700))
-	refused(t, errOf(s.Check(a)), errOf(os.ReadFile(s.path(identity))).Error())
+	refused(t, errOf(s.Check(a, nil)), errOf(os.ReadFile(s.path(identity))).Error())
 }

@@ -8,6 +8,7 @@ import (
 	"example.com/cordon/internal/author"
 	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/signer"
 )
 
 func folderArgument(args []string) string {
@@ -60,6 +61,9 @@ func buildCommand() *cobra.Command {
 				}
 			}
 			say("Built %s, identity %s", out, b.Contract.Identity())
+			if _, err := signer.Beside(out, b.Contract.Identity()); err != nil {
+				say("warning: %s%s is not its signature, so it will be refused: sign it again with cordon sign, or delete that file", out, signer.Suffix)
+			}
 			return nil
 		}),
 	}

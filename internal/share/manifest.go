@@ -2,6 +2,7 @@ package share
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -9,6 +10,7 @@ import (
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/signer"
 	"example.com/cordon/internal/text"
 )
 
@@ -18,17 +20,20 @@ const (
 	fileType     = artifactType + "+zip"
 	emptyType    = "application/vnd.oci.empty.v1+json"
 	emptyConfig  = "{}"
+	// signatureKey is an annotation, and not a second layer, which earlier releases would refuse.
+	signatureKey = "vnd.cordon.signature"
 )
 
 // A manifest is the OCI manifest of an artifact whose one layer is a bundle.
 type manifest []byte
 
 type document struct {
-	SchemaVersion int             `json:"schemaVersion"`
-	MediaType     types.MediaType `json:"mediaType"`
-	ArtifactType  string          `json:"artifactType"`
-	Config        descriptor      `json:"config"`
-	Layers        []descriptor    `json:"layers"`
+	SchemaVersion int               `json:"schemaVersion"`
+	MediaType     types.MediaType   `json:"mediaType"`
+	ArtifactType  string            `json:"artifactType"`
+	Config        descriptor        `json:"config"`
+	Layers        []descriptor      `json:"layers"`
+	Annotations   map[string]string `json:"annotations,omitempty"`
 }
 
 type descriptor struct {
@@ -40,12 +45,31 @@ type descriptor struct {
 
 // describe writes no date, so a bundle has the same digest in every registry.
 // The title is for other OCI clients: Pull never reads it.
-func describe(name string, file []byte) (manifest, error) {
-	return json.Marshal(document{
+func describe(name string, file, signature []byte) (manifest, error) {
+	d := document{
 		SchemaVersion: 2, MediaType: types.OCIManifestSchema1, ArtifactType: artifactType,
 		Config: descriptor{MediaType: emptyType, Digest: digest.Of([]byte(emptyConfig)), Size: int64(len(emptyConfig))},
 		Layers: []descriptor{{fileType, digest.Of(file), int64(len(file)), map[string]string{"org.opencontainers.image.title": name + ".cordon"}}},
-	})
+	}
+	if signature != nil {
+		d.Annotations = map[string]string{signatureKey: string(signature)}
+	}
+	return json.Marshal(d)
+}
+
+// signature verifies the one that m carries. It is nil only if m has none.
+func (m manifest) signature(identity digest.Digest) (*signer.Signature, error) {
+	var d document
+	err := json.Unmarshal(m, &d)
+	armored, signed := d.Annotations[signatureKey]
+	if err != nil || !signed {
+		return nil, err
+	}
+	sig, err := signer.Verify(identity, []byte(armored))
+	if err != nil {
+		return nil, fmt.Errorf("its signature: %w", err)
+	}
+	return sig, nil
 }
 
 // file returns the bundle's descriptor, with its size within the limit.

@@ -19,10 +19,11 @@ import (
 	"example.com/cordon/internal/bundle"
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/fault"
+	"example.com/cordon/internal/signer"
 )
 
-// Push uploads b, with the user's Docker credentials, and returns its REPOSITORY@DIGEST.
-func Push(ctx context.Context, reference string, b *bundle.Bundle) (pinned string, err error) {
+// Push uploads b and its signature, if any, with the user's Docker credentials, and returns its REPOSITORY@DIGEST.
+func Push(ctx context.Context, reference string, b *bundle.Bundle, sig *signer.Signature) (pinned string, err error) {
 	ref, err := parse(reference)
 	if err != nil {
 		return "", err
@@ -35,7 +36,7 @@ func Push(ctx context.Context, reference string, b *bundle.Bundle) (pinned strin
 	if err := b.Write(&file); err != nil {
 		return "", err
 	}
-	m, err := describe(b.Contract.Name(), file.Bytes())
+	m, err := describe(b.Contract.Name(), file.Bytes(), sig.Armored())
 	if err != nil {
 		return "", err
 	}
@@ -54,51 +55,62 @@ func Push(ctx context.Context, reference string, b *bundle.Bundle) (pinned strin
 	return pin(ref, m), nil
 }
 
-// Pull downloads and checks a bundle, and returns it with its REPOSITORY@DIGEST.
-func Pull(ctx context.Context, reference string) (_ *bundle.Bundle, pinned string, err error) {
+// A Pulled is a bundle as it came from a registry.
+type Pulled struct {
+	*bundle.Bundle
+	Signature *signer.Signature // nil if it has none
+	Pinned    string            // its REPOSITORY@DIGEST
+}
+
+// Pull downloads and checks a bundle and its signature.
+func Pull(ctx context.Context, reference string) (_ *Pulled, err error) {
 	ref, err := parse(reference)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer func() { err = advise(err, "pull", ref) }()
 	puller, err := remote.NewPuller(options()...)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	found, err := puller.Get(ctx, ref)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	m := manifest(found.Manifest)
 	if _, ok := ref.(name.Digest); ok && ref.Identifier() != string(digest.Of(m)) {
-		return nil, "", fault.Refused("the registry sent another manifest")
+		return nil, fault.Refused("the registry sent another manifest")
 	}
 	want, err := m.file()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	// It is asked for by digest, so an address in the manifest is never followed.
 	layer, err := puller.Layer(ctx, ref.Context().Digest(string(want.Digest)))
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	body, err := layer.Compressed()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	defer body.Close()
 	file := make([]byte, want.Size)
 	if _, err := io.ReadFull(body, file); err != nil {
-		return nil, "", fmt.Errorf("the download is incomplete or damaged: %w", err)
+		return nil, fmt.Errorf("the download is incomplete or damaged: %w", err)
 	}
 	if digest.Of(file) != want.Digest {
-		return nil, "", fault.Refused("the registry sent a file that does not match its digest")
+		return nil, fault.Refused("the registry sent a file that does not match its digest")
 	}
 	b, err := bundle.Read(bytes.NewReader(file), want.Size)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return b, pin(ref, m), nil
+	sig, err := m.signature(b.Contract.Identity())
+	if err != nil {
+		return nil, err
+	}
+	return &Pulled{b, sig, pin(ref, m)}, nil
 }
 
 func options() []remote.Option {

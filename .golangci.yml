@@ -17,15 +17,17 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/internal/{flow,seal,contract,policy,value}/*.go", "!$test"]
+          files: ["**/internal/{flow,seal,contract,policy,value,view}/*.go", "!$test"]
           list-mode: lax
           allow:
             - example.com/cordon/internal/contract
             - example.com/cordon/internal/digest
             - example.com/cordon/internal/fault
             - example.com/cordon/internal/policy
+            - example.com/cordon/internal/redact
             - example.com/cordon/internal/text
             - example.com/cordon/internal/value
+            - example.com/cordon/internal/view
           deny:
             - {pkg: example.com/cordon, desc: what a reviewer must read stays small}
             - {pkg: os, desc: these packages do no I/O}

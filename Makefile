@@ -8,7 +8,7 @@ LINT_VERSION := v2.15.0
 LINT := .tools/golangci-lint-$(LINT_VERSION)
 TEST_PACKAGES := qemu-system-x86 bubblewrap e2fsprogs mmdebstrap debian-archive-keyring git poppler-utils qemu-utils gdisk dosfstools mtools openssh-client
 FULL_PACKAGES := chromium fonts-dejavu-core ovmf python3 python3-venv curl
-MUTATED := contract flow policy seal trust signer policyfile egress release release/quarantine engine plan run
+MUTATED := contract view flow policy seal trust signer policyfile egress release release/quarantine engine plan run
 LONG_BENCHMARKS := ServeVendors|TimingChannel|LanesChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 

@@ -123,14 +123,16 @@ func checkRegular(path string) error {
 }
 
 func (b *builder) project(ctx context.Context, root *node) {
-	top := b.settings(root, "name", "wit", "parallel", "services", "tasks", "functions")
+	top := b.settings(root, "name", "version", "description", "wit", "parallel", "services", "tasks", "stores", "functions")
 	b.spec = contract.Spec{Name: b.text(b.need(root, "name", "shipping"))}
 	b.spec.Parallel = b.is(top["parallel"], unstable.Bool, "true or false") && top["parallel"].text == "true"
-	b.spec.Format = b.spec.NeededFormat()
+	b.spec.Version, b.spec.Description = b.text(top["version"]), b.text(top["description"])
 	b.loadWIT(b.need(root, "wit", "api.wit"))
 	b.spec.Services = each(b, top["services"], b.service)
 	b.spec.Tasks = each(b, top["tasks"], func(n *node) contract.Task { return b.task(ctx, n) })
+	b.spec.Stores = each(b, top["stores"], b.store)
 	b.spec.Functions = each(b, top["functions"], b.function)
+	b.spec.Format = b.spec.NeededFormat()
 }
 
 // each translates the entries of a table, and stops at the first flaw.

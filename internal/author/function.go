@@ -13,18 +13,27 @@ import (
 )
 
 func (b *builder) function(n *node) contract.Function {
-	keys := b.settings(n, "returns", "steps")
-	f := contract.Function{Type: b.signature(n, n.name), Steps: each(b, keys["steps"], b.step)}
+	keys := b.settings(n, "description", "returns", "steps")
+	f := contract.Function{Type: b.signature(n, n.name), Steps: each(b, keys["steps"], b.step), Description: b.text(keys["description"])}
 	if returns := keys["returns"]; returns != nil && returns.kind == unstable.Table {
-		f.ReturnsFields = each(b, returns, b.text)
+		f.ReturnsFields = each(b, returns, b.valuePath)
 	} else if b.is(returns, unstable.String, "a path in quotes, or a table of paths") {
-		f.Returns = b.text(returns)
+		f.Returns = b.valuePath(returns)
 	}
 	return f
 }
 
+// valuePath returns a path that may have a view.
+func (b *builder) valuePath(n *node) string { return contract.NormalPath(b.text(n)) }
+
 func (b *builder) step(n *node) contract.Step {
-	keys := b.settings(n, "task", "args", "when", "each")
+	if n.fields["get"] != nil || n.fields["put"] != nil {
+		return b.storeStep(n)
+	}
+	if timeout := n.fields["timeout"]; timeout != nil {
+		b.fail(timeout, "timeout is for a get or put; a task has its own, under [tasks.NAME]")
+	}
+	keys := b.settings(n, "task", "args", "when", "each", "get", "put")
 	s := contract.Step{
 		Task: b.text(b.need(n, "task", "price")),
 		When: b.text(keys["when"]),
@@ -35,25 +44,31 @@ func (b *builder) step(n *node) contract.Step {
 	params := b.spec.Tasks[s.Task].Type.Params
 	b.grow(n, len(params))
 	for _, p := range params {
-		switch arg, given := s.Args[p.Name]; {
-		case !given && p.Type.Kind == value.Option:
+		if _, given := s.Args[p.Name]; !given && p.Type.Kind == value.Option {
 			s.Args[p.Name] = contract.Arg{Const: string(value.Null)}
-		case arg.Const != "":
-			canonical, err := value.Parse(p.Type, []byte(arg.Const))
-			if err != nil {
-				b.fail(keys["args"].fields[p.Name], "the value of %q: %w", p.Name, err)
-			}
-			s.Args[p.Name] = contract.Arg{Const: string(canonical)}
+		} else {
+			b.canonical(keys["args"], s.Args, p)
 		}
 	}
 	return s
+}
+
+// canonical checks the argument for p, which is in table, and rewrites it if it is a constant.
+func (b *builder) canonical(table *node, args map[string]contract.Arg, p value.Field) {
+	if source := args[p.Name].Const; source != "" {
+		canonical, err := value.Parse(p.Type, []byte(source))
+		if err != nil {
+			b.fail(table.fields[p.Name], "the value of %q: %w", p.Name, err)
+		}
+		args[p.Name] = contract.Arg{Const: string(canonical)}
+	}
 }
 
 // arg returns a path, or a constant as JSON that is not yet checked or canonical.
 func (b *builder) arg(n *node) contract.Arg {
 	if n.kind != unstable.Table {
 		b.is(n, unstable.String, "a path in quotes, or a constant written { value = ... }")
-		return contract.Arg{Path: b.text(n)}
+		return contract.Arg{Path: b.valuePath(n)}
 	}
 	constant := b.settings(n, "value")["value"]
 	if constant == nil {

@@ -3,6 +3,7 @@ package author
 import (
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +29,7 @@ func (m *manifest) failAt(line int, err error) {
 	}
 }
 
-// fail records a flaw in n, under the name of its step, task, service or function.
+// fail records a flaw in n, under the name of its step, task, service, store or function.
 func (m *manifest) fail(n *node, format string, args ...any) {
 	if m.err == nil {
 		m.failAt(n.line, &contract.Error{Key: n.key(), Err: fmt.Errorf(format, args...)})
@@ -159,13 +160,24 @@ func (m *manifest) size(n *node, fallback int64) int64 {
 }
 
 func (m *manifest) duration(n *node, fallback time.Duration) time.Duration {
-	const want = `a time in quotes, such as "500ms", "2s" or "1h30m"`
+	const want = `a time in quotes, such as "500ms", "2s", "1h30m" or "30d"`
 	if !m.is(n, unstable.String, want) {
 		return fallback
 	}
-	d, err := time.ParseDuration(strings.ReplaceAll(n.text, " ", ""))
+	d, err := parseDuration(strings.ReplaceAll(n.text, " ", ""))
 	if err != nil {
 		m.fail(n, "%q must be %s, not %.40q", n.name, want, n.text)
 	}
 	return d
+}
+
+var leadingDays = regexp.MustCompile(`^(\d{1,5})d`)
+
+// parseDuration is time.ParseDuration, with whole days before the other units.
+func parseDuration(s string) (time.Duration, error) {
+	if match := leadingDays.FindStringSubmatch(s); match != nil {
+		days, _ := strconv.Atoi(match[1])
+		s = fmt.Sprint(24*days, "h", s[len(match[0]):])
+	}
+	return time.ParseDuration(s)
 }

@@ -1,8 +1,10 @@
 package contract
 
 import (
+	"cmp"
 	"regexp"
 	"time"
+	"unicode/utf8"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/policy"
@@ -29,6 +31,9 @@ type checker struct {
 	maxTimeout time.Duration
 	services   map[string]Endpoint
 	tasks      map[string]digest.Digest // each task, hashed with its services
+	stores     map[string]*NamedStore
+	views      map[[3]string]bool // by function, each and path
+	usedStore  map[string]bool
 	usedTask   map[string]bool
 	usedSvc    map[string]bool
 	size       int // bytes of encoding so far
@@ -52,9 +57,14 @@ func check(spec Spec, maxTimeout time.Duration) ([]*Func, error) {
 		return nil, key{"tasks"}.errorf("more than the limit of %d tasks", MaxTasks)
 	case len(spec.Services) > MaxServices:
 		return nil, key{"services"}.errorf("more than the limit of %d services", MaxServices)
+	case len(spec.Stores) > MaxStores:
+		return nil, key{"stores"}.errorf("more than the limit of %d stores", MaxStores)
+	}
+	if err := cmp.Or(checkWords(key{"version"}, spec.Version, MaxVersion), checkWords(key{"description"}, spec.Description, MaxDescription)); err != nil {
+		return nil, err
 	}
 	c := checker{spec: spec, maxTimeout: maxTimeout, services: map[string]Endpoint{}, tasks: map[string]digest.Digest{},
-		usedTask: map[string]bool{}, usedSvc: map[string]bool{}}
+		stores: map[string]*NamedStore{}, views: map[[3]string]bool{}, usedStore: map[string]bool{}, usedTask: map[string]bool{}, usedSvc: map[string]bool{}}
 	for _, name := range sortedKeys(spec.Services) {
 		if err := c.service(name); err != nil {
 			return nil, err
@@ -62,6 +72,11 @@ func check(spec Spec, maxTimeout time.Duration) ([]*Func, error) {
 	}
 	for _, name := range sortedKeys(spec.Tasks) {
 		if err := c.task(name); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range sortedKeys(spec.Stores) {
+		if err := c.store(name); err != nil {
 			return nil, err
 		}
 	}
@@ -73,13 +88,27 @@ func check(spec Spec, maxTimeout time.Duration) ([]*Func, error) {
 		}
 		funcs = append(funcs, f)
 	}
+	c.share(funcs)
 	return funcs, c.unused()
+}
+
+// checkWords bounds the author's free text at a key.
+func checkWords(at key, words string, limit int) error {
+	if !utf8.ValidString(words) || utf8.RuneCountInString(words) > limit {
+		return at.errorf("%s must be UTF-8 text of at most %d characters", at[len(at)-1], limit)
+	}
+	return nil
 }
 
 func (c *checker) unused() error {
 	for _, name := range sortedKeys(c.spec.Tasks) {
 		if !c.usedTask[name] {
 			return key{"tasks", name}.errorf("no step uses it; use it or remove it")
+		}
+	}
+	for _, name := range sortedKeys(c.spec.Stores) {
+		if !c.usedStore[name] {
+			return key{"stores", name}.errorf("no step uses it; add a get or a put, or remove it")
 		}
 	}
 	for _, name := range sortedKeys(c.spec.Services) {

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,6 +28,9 @@ func (c *checker) function(name string) (*Func, error) {
 	if err := source.Type.Check(); err != nil {
 		return nil, at.errorf("%w", err)
 	}
+	if err := checkWords(at.at("description"), source.Description, MaxDescription); err != nil {
+		return nil, err
+	}
 	if c.steps += len(source.Steps); c.steps > MaxSteps {
 		return nil, at.errorf("the contract has more than the limit of %d steps", MaxSteps)
 	}
@@ -35,7 +39,7 @@ func (c *checker) function(name string) (*Func, error) {
 		return nil, err
 	}
 	s := scope{checker: c, at: at, source: source, nodes: map[string]*Node{}, indexes: map[*value.Type]map[string]int{},
-		fn: &Func{Name: name, Type: source.Type, Input: source.Type.Input()}}
+		fn: &Func{Name: name, Type: source.Type, Input: source.Type.Input(), Description: source.Description}}
 	// A step's type comes from its task alone, so all can be declared before any is wired.
 	for _, step := range sortedKeys(source.Steps) {
 		if err := s.declare(step); err != nil {
@@ -68,16 +72,19 @@ func (s *scope) declare(name string) error {
 	if s.index(s.fn.Input, name) >= 0 {
 		return at.errorf("a parameter has the same name; rename the step")
 	}
-	task, ok := s.spec.Tasks[step.Task]
-	if !ok {
-		return at.at("task").errorf("there is no task %.70q%s", step.Task, text.Suggest(step.Task, sortedKeys(s.spec.Tasks)))
+	n := &Node{Name: name, Index: len(s.fn.Steps), TaskName: step.Task}
+	find := s.namedTask
+	if step.Get != "" || step.Put != "" {
+		find = s.storeTask
 	}
+	if err := find(at, n, step); err != nil {
+		return err
+	}
+	task := n.Task
 	if s.args += len(task.Type.Params); s.args > MaxArgs {
 		return at.errorf("the contract has more than the limit of %d arguments", MaxArgs)
 	}
-	s.usedTask[step.Task] = true
-	n := &Node{Name: name, Index: len(s.fn.Steps), TaskName: step.Task, Task: task, Type: task.Type.Result}
-	if step.Each != "" && n.Type != nil {
+	if n.Type = task.Type.Result; step.Each != "" && n.Type != nil {
 		n.Type = &value.Type{Kind: value.List, Elem: n.Type}
 	}
 	for _, service := range task.Services {
@@ -85,6 +92,18 @@ func (s *scope) declare(name string) error {
 	}
 	s.nodes[name] = n
 	s.fn.Steps = append(s.fn.Steps, n)
+	return nil
+}
+
+func (s *scope) namedTask(at key, n *Node, step Step) error {
+	var ok bool
+	switch n.Task, ok = s.spec.Tasks[step.Task]; {
+	case !ok:
+		return at.at("task").errorf("there is no task %.70q%s", step.Task, text.Suggest(step.Task, sortedKeys(s.spec.Tasks)))
+	case step.Timeout != 0:
+		return at.at("timeout").errorf("timeout is for a get or put; a task has its own, under [tasks.%s]", step.Task)
+	}
+	s.usedTask[step.Task] = true
 	return nil
 }
 
@@ -100,18 +119,23 @@ func (s *scope) wire(n *Node) (err error) {
 			return at.at("each").errorf("%w", err)
 		}
 	}
-	params := n.Task.Type.Input()
+	params, table, taker := n.Task.Type.Input(), key{"args"}, fmt.Sprintf("task %q", n.TaskName)
+	if n.Store != nil { // key and value are the step's own keys in cordon.toml
+		table, taker = nil, fmt.Sprintf("a %s of store %q", n.Task.Kind, n.Store.Name)
+	}
 	if unknown, ok := extraKey(step.Args, params); ok {
-		return at.at("args", unknown).errorf("task %q has no parameter %.70q%s", n.TaskName, unknown, text.Suggest(unknown, params.Names()))
+		return at.at(table.at(unknown)...).errorf("%s has no parameter %.70q%s", taker, unknown, text.Suggest(unknown, params.Names()))
 	}
 	for _, param := range params.Fields {
+		place := table.at(param.Name)
+		what := strings.Join(place, ".")
 		arg, ok := step.Args[param.Name]
 		if !ok {
-			return at.errorf("args.%s is missing: task %q takes %[1]s: %.200[3]s", param.Name, n.TaskName, param.Type)
+			return at.errorf("%s is missing: %s takes %s: %.200s", what, taker, param.Name, param.Type)
 		}
-		operand, err := s.operand(arg, param, n.Each)
+		operand, err := s.operand(arg, what, param.Type, n.Each)
 		if err != nil {
-			return at.at("args", param.Name).errorf("%w", err)
+			return at.at(place...).errorf("%w", err)
 		}
 		n.Args = append(n.Args, operand)
 	}

@@ -12,20 +12,20 @@ import (
 // item names the current element in a step with each.
 const item = "item"
 
-func (s *scope) operand(arg Arg, param value.Field, each *Path) (Operand, error) {
+func (s *scope) operand(arg Arg, what string, want *value.Type, each *Path) (Operand, error) {
 	if (arg.Path == "") == (arg.Const == "") {
-		return Operand{}, fmt.Errorf("args.%s must be either a path or a constant", param.Name)
+		return Operand{}, fmt.Errorf("%s must be either a path or a constant", what)
 	}
 	if arg.Path != "" {
-		p, err := s.typed(arg.Path, each, "args."+param.Name, param.Type)
+		p, err := s.typed(arg.Path, each, what, want)
 		return Operand{Path: p}, err
 	}
 	if len(arg.Const) > MaxConst {
-		return Operand{}, fmt.Errorf("args.%s is larger than the limit of %s for a constant", param.Name, text.Size(MaxConst))
+		return Operand{}, fmt.Errorf("%s is larger than the limit of %s for a constant", what, text.Size(MaxConst))
 	}
-	v, err := constant(param.Type, arg.Const)
+	v, err := constant(want, arg.Const)
 	if err != nil {
-		return Operand{}, fmt.Errorf("args.%s: %w", param.Name, err)
+		return Operand{}, fmt.Errorf("%s: %w", what, err)
 	}
 	return Operand{Const: v}, nil
 }
@@ -43,7 +43,7 @@ func (s *scope) typed(source string, each *Path, what string, want *value.Type) 
 	}
 	hint := ""
 	if want.Kind == value.Option && p.Type.Equal(want.Elem) {
-		hint = fmt.Sprintf(" (did you mean %q?)", source+"?")
+		hint = fmt.Sprintf(" (did you mean %q?)", NormalPath(source+"?"))
 	} else if p.Type.Kind == value.Option && !p.Optional && p.Type.Elem.Equal(want) {
 		hint = fmt.Sprintf(" (did you mean %q?)", source+".some")
 	}
@@ -51,7 +51,7 @@ func (s *scope) typed(source string, each *Path, what string, want *value.Type) 
 }
 
 func (s *scope) when(source string) (*Path, error) {
-	p, err := s.path(source, nil)
+	p, err := s.plain(source)
 	switch {
 	case err != nil:
 		return nil, err
@@ -67,7 +67,7 @@ func (s *scope) each(source string) (*Path, error) {
 	if s.nodes[item] != nil || s.index(s.fn.Input, item) >= 0 {
 		return nil, errors.New(`each names its element "item", and so does a parameter or step; rename that`)
 	}
-	p, err := s.path(source, nil)
+	p, err := s.plain(source)
 	if err == nil && (p.Type == nil || p.Type.Kind != value.List) {
 		return nil, fmt.Errorf("each needs a list, but %s is %.200s", source, p.Type)
 	}
@@ -76,11 +76,10 @@ func (s *scope) each(source string) (*Path, error) {
 
 // path resolves source. each is the step's each, where item is in scope.
 func (s *scope) path(source string, each *Path) (*Path, error) {
-	words, optional, err := splitPath(source)
+	p, words, err := splitPath(source)
 	if err != nil {
 		return nil, err
 	}
-	p := &Path{Text: source, Optional: optional}
 	t, walked := s.fn.Input, ""
 	switch root := words[0]; {
 	case root == item && each != nil:
@@ -105,7 +104,12 @@ func (s *scope) path(source string, each *Path) (*Path, error) {
 		}
 		walked += word
 	}
-	if t == nil && (optional || p.Count(Every) > 0) {
+	if p.Leaf = t; !p.View.Whole() {
+		if t, err = s.view(p, each, walked, t); err != nil {
+			return nil, err
+		}
+	}
+	if t == nil && (p.Optional || p.Count(Every) > 0) {
 		return nil, fmt.Errorf("%s has no value to read with ? or []", walked)
 	}
 	for i := len(p.Hops) - 1; i >= 0; i-- {
@@ -114,7 +118,7 @@ func (s *scope) path(source string, each *Path) (*Path, error) {
 			p.Hops[i].Yields = t
 		}
 	}
-	if optional {
+	if p.Optional {
 		t = &value.Type{Kind: value.Option, Elem: t}
 	}
 	p.Type = t

@@ -66,14 +66,17 @@ func checkVM(at key, t Task, services []Service) error {
 	return nil
 }
 
-// taint refuses services to a step that is fed by tier 2 or 3. The steps that
-// n reads must have been through it already.
+// taint refuses services to a step that is fed by tier 2 or 3, and refuses such a put, since another
+// function could take its value past the gate. The steps that n reads must have been through it already.
 func (s *scope) taint(n *Node) error {
 	n.Quarantined = n.Task.Tier.Quarantined()
 	for _, p := range n.Paths() {
 		if p.Root == FromStep && p.Step.Quarantined {
 			if n.Quarantined = true; len(n.Services) > 0 {
 				return s.at.at("steps", n.Name).errorf("it has services, so it cannot read step %q, whose value comes from tier 2 or 3", p.Step.Name)
+			}
+			if n.Task.Kind == Put {
+				return s.at.at("steps", n.Name).errorf("it is a put, so it cannot read step %q, whose value comes from tier 2 or 3 and may leave only through quarantine", p.Step.Name)
 			}
 		}
 	}

@@ -35,14 +35,19 @@ type Func struct {
 	Returns  []*Path
 	ByField  bool
 	Parallel bool // as its contract is
+
+	Description string        // the author's words
+	Stores      []*NamedStore // those that its steps use, sorted by name
+	Pseudonyms  bool          // whether a call needs the key of pseudonyms
 }
 
 // A Node is a checked step.
 type Node struct {
 	Name       string
-	Index      int // its place in Func.Steps
-	TaskName   string
+	Index      int    // its place in Func.Steps
+	TaskName   string // empty for a get or put
 	Task       Task
+	Store      *NamedStore // set exactly when Task.Kind is Get or Put
 	Services   []Endpoint
 	Args       []Operand   // in the order of the task's parameters
 	When, Each *Path       // or nil
@@ -63,6 +68,16 @@ type Endpoint struct {
 	Parsed policy.Service
 	Name   string // the author's, which is no evidence of anything
 }
+
+// A NamedStore is a checked Store. A contract has one for each name.
+type NamedStore struct {
+	Store
+	Name   string
+	digest digest.Digest
+}
+
+// Outward reports whether the step can be noticed outside its call: it may call a service, or it is a put.
+func (n *Node) Outward() bool { return len(n.Services) > 0 || n.Task.Kind == Put }
 
 // Paths returns every path that the step reads.
 func (n *Node) Paths() []*Path {
@@ -123,6 +138,12 @@ func formatError(format int) error {
 
 // Name returns the name that the author gave the contract.
 func (c *Contract) Name() string { return c.spec.Name }
+
+// Version returns the author's name for this version, or "". It must be escaped for display.
+func (c *Contract) Version() string { return c.spec.Version }
+
+// Description returns the author's words on the contract, or "". They must be escaped for display.
+func (c *Contract) Description() string { return c.spec.Description }
 
 // Parallel reports whether its steps may overlap.
 func (c *Contract) Parallel() bool { return c.spec.Parallel }

@@ -13,7 +13,7 @@ type Error struct {
 	Err error
 }
 
-// Error names the innermost step, task, service or function, and the flaw.
+// Error names the innermost step, task, service, store or function, and the flaw.
 func (e *Error) Error() string {
 	at := e.Key
 	if len(at) >= 4 && at[2] == "steps" {

@@ -12,6 +12,22 @@ const (
 	MaxArgs      = 100_000 // in all steps together
 	MaxPath      = 2_048
 	MaxConst     = 1 << 20
+	MaxStores    = 64
+	MaxViews     = 256 // different ones in each function, added up
+
+	MaxVersion     = 64 // characters
+	MaxDescription = 2_000
+)
+
+// The defaults and range of a store.
+const (
+	DefaultStoreSize    = 64 << 20
+	DefaultStoreTimeout = time.Second
+
+	day          = 24 * time.Hour
+	minTTL       = time.Millisecond
+	maxTTL       = 36_500 * day
+	maxStoreSize = 1 << 40
 )
 
 // The range of a task's limits.

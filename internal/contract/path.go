@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"example.com/cordon/internal/value"
+	"example.com/cordon/internal/view"
 )
 
 // A Root is where a path starts.
@@ -36,6 +37,10 @@ type Path struct {
 	Hops     []Hop
 	Optional bool        // it ends in "?"
 	Type     *value.Type // of the whole path; nil if it has no payload
+
+	Leaf  *value.Type // what its last hop reaches
+	View  view.View   // taken of each value there
+	Words []*Path     // the paths of a redact
 }
 
 // A Hop is one move down a path.
@@ -64,14 +69,18 @@ const every = "[]"
 
 var pathForm = regexp.MustCompile(`^[\w-]+(\.[\w-]+|\[\])*\??$`)
 
-// splitPath returns the words of a path: its root, then names and "[]".
-func splitPath(source string) (words []string, optional bool, err error) {
+// splitPath returns a path with its view and its "?", and the words that are left to resolve: its root, then names and "[]".
+func splitPath(source string) (p *Path, words []string, err error) {
 	if len(source) > MaxPath {
-		return nil, false, fmt.Errorf("a path is longer than the limit of %d characters", MaxPath)
+		return nil, nil, fmt.Errorf("a path is longer than the limit of %d characters", MaxPath)
+	}
+	p = &Path{Text: source}
+	if source, p.View, err = splitView(source); err != nil {
+		return nil, nil, err
 	}
 	if !pathForm.MatchString(source) {
-		return nil, false, fmt.Errorf(`%.100q is not a path: write one like "order.items[].sku", or a constant as { value = ... }`, source)
+		return nil, nil, fmt.Errorf(`%.100q is not a path: write one like "order.items[].sku", or a constant as { value = ... }`, source)
 	}
-	source, optional = strings.CutSuffix(source, "?")
-	return strings.Split(strings.ReplaceAll(source, every, "."+every), "."), optional, nil
+	source, p.Optional = strings.CutSuffix(source, "?")
+	return p, strings.Split(strings.ReplaceAll(source, every, "."+every), "."), nil
 }

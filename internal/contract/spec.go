@@ -16,12 +16,24 @@ import (
 // so that one which uses nothing new keeps its bytes and digests.
 const (
 	Format       = 1
-	LatestFormat = 2 // adds Parallel
+	LatestFormat = 2 // adds Parallel, views, stores, and the author's words
 )
 
 // NeededFormat returns the version that s must have.
 func (s Spec) NeededFormat() int {
-	if s.Parallel {
+	needs := s.Parallel || len(s.Stores) > 0 || s.Version != "" || s.Description != ""
+	for _, f := range s.Functions {
+		needs = needs || f.Description != "" || hasView(f.Returns)
+		for _, path := range f.ReturnsFields {
+			needs = needs || hasView(path)
+		}
+		for _, step := range f.Steps {
+			for _, arg := range step.Args {
+				needs = needs || hasView(arg.Path)
+			}
+		}
+	}
+	if needs {
 		return LatestFormat
 	}
 	return Format
@@ -35,7 +47,19 @@ type Spec struct {
 	Tasks     map[string]Task     `cbor:"tasks,omitempty"`
 	Functions map[string]Function `cbor:"functions"`
 	// Parallel is the author's statement that steps may run in any order that the wiring allows.
-	Parallel bool `cbor:"parallel,omitempty"`
+	Parallel bool             `cbor:"parallel,omitempty"`
+	Stores   map[string]Store `cbor:"stores,omitempty"`
+	// Version and Description are the author's words. Nothing verifies them, and they must be escaped for display.
+	Version     string `cbor:"version,omitempty"`
+	Description string `cbor:"description,omitempty"`
+}
+
+// A Store is a map that lasts between calls.
+type Store struct {
+	Key     *value.Type   `cbor:"key"`
+	Value   *value.Type   `cbor:"value"`
+	TTL     time.Duration `cbor:"ttl,omitempty"` // how long an entry lasts; absent for ever
+	MaxSize int64         `cbor:"max-size"`
 }
 
 // A Service is an outside endpoint. Its lists are sorted, with no repeats.
@@ -53,6 +77,12 @@ const (
 	Program   Kind = "program"
 	Component Kind = "component"
 	VM        Kind = "vm"
+)
+
+// The kinds of the task of a step that uses a store. The host performs them, and no Spec's task has one.
+const (
+	Get Kind = "get"
+	Put Kind = "put"
 )
 
 // A Task is a piece of untrusted code, with what it may use.
@@ -91,14 +121,20 @@ type Function struct {
 	// field of a record result. A function with no result has neither.
 	Returns       string            `cbor:"returns,omitempty"`
 	ReturnsFields map[string]string `cbor:"returns-fields,omitempty"`
+	Description   string            `cbor:"description,omitempty"` // as in Spec
 }
 
-// A Step is one use of a task.
+// A Step is one use of a task or of a store.
 type Step struct {
-	Task string         `cbor:"task"`
+	Task string         `cbor:"task,omitempty"`
 	Args map[string]Arg `cbor:"args,omitempty"` // one for each of the task's parameters
 	When string         `cbor:"when,omitempty"`
 	Each string         `cbor:"each,omitempty"`
+
+	// In place of Task, Get or Put names a store. Args then has "key", and for a put "value".
+	Get     string        `cbor:"get,omitempty"`
+	Put     string        `cbor:"put,omitempty"`
+	Timeout time.Duration `cbor:"timeout,omitempty"`
 }
 
 // An Arg is either a path or a constant.

@@ -27,10 +27,11 @@ type Table interface {
 // rows at their own pace. Any other runs for all its rows and then the next does, so a
 // padded step waits once and not for each row.
 type Batch struct {
-	Function *flow.Function
-	Timing   Timing
-	Clock    func() turns.Clock // as in Call
-	Steps    []BatchStep        // in Function.Order
+	Function     *flow.Function
+	Timing       Timing
+	Clock        func() turns.Clock // as in Call
+	PseudonymKey []byte             // as in Call
+	Steps        []BatchStep        // in Function.Order
 	// Finished has a record for each step that has run, its padding included.
 	// With the steps' Results, it is what an interrupted batch resumes from.
 	Finished Table
@@ -58,12 +59,15 @@ type BatchStep struct {
 
 // Add appends a row, before Run. A nil input is a bad row, which no step sees.
 func (b *Batch) Add(ctx context.Context, input value.Value) error {
+	if err := checkKey(b.Function, b.PseudonymKey); err != nil {
+		return err
+	}
 	row := b.rows
 	if b.rows++; input == nil {
 		return nil
 	}
 	b.runnable++
-	inputs := inputSource(input)
+	inputs := inputSource(input, b.PseudonymKey)
 	for i, step := range b.Function.Order {
 		var bound binding
 		bound.fill(ctx, step.Node, contract.FromInput, inputs)
@@ -269,7 +273,7 @@ func (b *Batch) Result(ctx context.Context, row int, input value.Value) (value.V
 		}
 		values[step.Index], outcomes[i] = r.value, r.Outcome
 	}
-	return conclude(ctx, f, inputSource(input), values, outcomes)
+	return conclude(ctx, f, inputSource(input, b.PseudonymKey), values, outcomes)
 }
 
 // A pacer spaces starts evenly. After a stall it does not make up for lost

@@ -29,13 +29,14 @@ type source struct {
 	root    func(*contract.Path) *cursor
 	values  map[string]value.Value
 	columns map[[2]string][]value.Value
+	key     []byte // of pseudonyms
 }
 
 func (s *source) read(ctx context.Context, p *contract.Path) (v value.Value, err error) {
 	if v, ok := s.values[p.Text]; ok {
 		return v, nil
 	}
-	if v, err = read(ctx, s.root(p), p); err == nil {
+	if v, err = read(ctx, s.root(p), p, s.viewer(ctx, p)); err == nil {
 		if s.values == nil {
 			s.values = map[string]value.Value{}
 		}
@@ -50,9 +51,9 @@ func (s *source) column(ctx context.Context, each, p *contract.Path, list value.
 	if column, ok := s.columns[key]; ok {
 		return column, nil
 	}
-	column := []value.Value{}
+	column, view := []value.Value{}, s.viewer(ctx, p)
 	for element := range list.Elements(each.Type) {
-		v, err := read(ctx, newCursor(element), p)
+		v, err := read(ctx, newCursor(element), p, view)
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +145,7 @@ func byIndex(values []value.Value) func(*contract.Node) value.Value {
 	return func(n *contract.Node) value.Value { return values[n.Index] }
 }
 
-func inputSource(input value.Value) *source {
+func inputSource(input value.Value, key []byte) *source {
 	root := newCursor(input)
-	return &source{root: func(*contract.Path) *cursor { return root }}
+	return &source{root: func(*contract.Path) *cursor { return root }, key: key}
 }

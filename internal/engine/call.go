@@ -21,6 +21,8 @@ type Call struct {
 	Tasks    []Task // in Function.Order
 	Timing   Timing
 	Clock    func() turns.Clock // of each lane; nil only in a simulation
+	// PseudonymKey is the caller's key for this contract's name. Function.Pseudonyms says whether it is needed.
+	PseudonymKey []byte
 	// Waiting, if set, is told when a padded step starts to wait out its slot.
 	Waiting func(step string, wait time.Duration)
 	// Advise, if set, adds to the error of the i-th step what the call's error should say of it.
@@ -31,17 +33,21 @@ type Call struct {
 	values   []value.Value // by the step's index
 }
 
-// Read gives each step what it reads of the input. The time that this takes depends
+// Read gives each step what it reads of the input, with its views taken. The time that this takes depends
 // on the whole input, so it comes before all that a service can date, such as a DNS query.
-func (c *Call) Read(ctx context.Context, input value.Value) {
+func (c *Call) Read(ctx context.Context, input value.Value) error {
+	if err := checkKey(c.Function, c.PseudonymKey); err != nil {
+		return err
+	}
 	order := c.Function.Order
-	c.inputs, c.bindings, c.values = inputSource(input), make([]binding, len(order)), make([]value.Value, len(order))
+	c.inputs, c.bindings, c.values = inputSource(input, c.PseudonymKey), make([]binding, len(order)), make([]value.Value, len(order))
 	for i, step := range order {
 		c.bindings[i].fill(ctx, step.Node, contract.FromInput, c.inputs)
 	}
+	return nil
 }
 
-// Run calls the function, after Read. It returns an Outcome for each step, in
+// Run calls the function, after a Read that succeeded. It returns an Outcome for each step, in
 // order. Only the end of ctx stops it early.
 func (c *Call) Run(ctx context.Context) (value.Value, []Outcome, error) {
 	outcomes := schedule{c.Function, c.Timing, false, c.Clock, c.Waiting}.run(ctx, c)

@@ -39,7 +39,9 @@ func (f *fakeTask) End(context.Context)         { f.ended++; time.Sleep(f.ending
 
 // on reads an input and runs.
 func (c Call) on(ctx context.Context, input value.Value) (value.Value, []Outcome, error) {
-	c.Read(ctx, input)
+	if err := c.Read(ctx, input); err != nil {
+		return nil, nil, err
+	}
 	return c.Run(ctx)
 }
 

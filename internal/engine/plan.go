@@ -57,7 +57,7 @@ func (t Timing) For(f *flow.Function, batch bool) Timing {
 		return t
 	}
 	hasVM := slices.ContainsFunc(f.Order[:f.InLanes], func(s flow.Step) bool { return s.Task.Kind == contract.VM })
-	if !f.Parallel || f.InLanes == 0 && len(f.Exposures) > 0 || hasVM && Turns.Lanes(f, batch) > 0 {
+	if !f.Parallel || f.InLanes == 0 && slices.ContainsFunc(f.Steps, (*contract.Node).Outward) || hasVM && Turns.Lanes(f, batch) > 0 {
 		return Padded
 	}
 	return Turns

@@ -22,9 +22,12 @@ func newCursor(v value.Value) *cursor {
 	return &cursor{value: v}
 }
 
+// A viewer takes a path's view of one leaf. It is nil if the path has no view.
+type viewer func(value.Value) value.Value
+
 // read returns the value of p, from the cursor at its root, or nil if it has none.
-func read(ctx context.Context, root *cursor, p *contract.Path) (value.Value, error) {
-	v, err := root.follow(ctx, p.Hops)
+func read(ctx context.Context, root *cursor, p *contract.Path, view viewer) (value.Value, error) {
+	v, err := root.follow(ctx, p.Hops, view)
 	switch {
 	case err != nil || !p.Optional:
 		return v, err
@@ -35,7 +38,7 @@ func read(ctx context.Context, root *cursor, p *contract.Path) (value.Value, err
 	}
 }
 
-func (c *cursor) follow(ctx context.Context, hops []contract.Hop) (value.Value, error) {
+func (c *cursor) follow(ctx context.Context, hops []contract.Hop, view viewer) (value.Value, error) {
 	if c == nil {
 		return nil, nil
 	}
@@ -63,15 +66,18 @@ func (c *cursor) follow(ctx context.Context, hops []contract.Hop) (value.Value, 
 			}
 			c = c.parts[0]
 		case contract.Every:
-			return c.every(ctx, hop, hops[i+1:])
+			return c.every(ctx, hop, hops[i+1:], view)
 		}
+	}
+	if view != nil {
+		return view(c.value), ctx.Err()
 	}
 	return c.value, ctx.Err()
 }
 
 // every follows rest from each element of a list. Those with no value drop out.
-func (c *cursor) every(ctx context.Context, hop contract.Hop, rest []contract.Hop) (value.Value, error) {
-	if len(rest) == 0 {
+func (c *cursor) every(ctx context.Context, hop contract.Hop, rest []contract.Hop, view viewer) (value.Value, error) {
+	if len(rest) == 0 && view == nil {
 		return c.value, nil
 	}
 	var failure error
@@ -79,7 +85,7 @@ func (c *cursor) every(ctx context.Context, hop contract.Hop, rest []contract.Ho
 		for element := range c.value.Elements(hop.On) {
 			var v value.Value
 			if failure = ctx.Err(); failure == nil {
-				v, failure = newCursor(element).follow(ctx, rest)
+				v, failure = newCursor(element).follow(ctx, rest, view)
 			}
 			if failure != nil || v != nil && !yield(v) {
 				return

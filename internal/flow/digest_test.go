@@ -36,15 +36,46 @@ type edit struct {
 // renamed, as the value of an edit, moves a map's entry to this key.
 type renamed string
 
-// changes classify the fields on the path of their first edit. Further edits keep the contract valid.
-var changes = []struct {
+var format2 = edit{"Format", contract.LatestFormat}
+
+// A change classifies the fields on the path of its first edit. Further edits keep the contract valid.
+type change struct {
 	want  effect
 	edits []edit
-}{
+}
+
+// changesWithStores are made to withStores.
+var changesWithStores = []change{
+	{identity, []edit{{"Name", "other"}}},
+	{identity, []edit{{"Stores.s.Key", ct.U8}, {"Functions.f.Steps.get.Args.key.Const", "1"}, {"Functions.w.Steps.put.Args.key.Const", "1"}}},
+	{identity, []edit{{"Stores.t.Value", ct.Bool}}},
+	{identity, []edit{{"Stores.s.TTL", time.Hour}}},
+	{identity, []edit{{"Stores.s.MaxSize", 1 << 10}}},
+	{identity, []edit{{"Functions.f.Steps.get.Timeout", time.Minute}}},
+	{both, []edit{{"Functions.f.Steps.get.Get", "t"}}},
+	{both, []edit{{"Functions.w.Steps.put.Put", "t"}}},
+	{both, []edit{{"Functions.w.Steps.put.Args.value.Path", "note"}}},
+}
+
+// withStores adds a function w that puts to a store, which f gets and tells a service of.
+func withStores() contract.Spec {
+	spec, key := everyKind(), ct.Arg{Path: `"k"`}
+	spec.Functions["w"] = contract.Function{Type: value.Func{Params: spec.Functions["f"].Type.Params}}
+	ct.Add(&spec, "w", ct.Put("put", "s", key, ct.Arg{Path: "name", Type: ct.String}))
+	ct.Add(&spec, "f", ct.Get("get", "s", key, ct.String), ct.Get("other", "t", key, ct.String), ct.Step{Name: "tell", When: "get.some", Services: "geo"})
+	return spec
+}
+
+var changes = []change{
 	{refused, []edit{{"Format", contract.Format + 1}}},
 	{refused, []edit{{"Parallel", true}}},
 	{identity, []edit{{"Parallel", true}, {"Format", contract.LatestFormat}}},
 	{contractOnly, []edit{{"Name", "other"}}},
+	{contractOnly, []edit{{"Version", "2"}, format2}},
+	{contractOnly, []edit{{"Description", "words"}, format2}},
+	{identity, []edit{{"Functions.f.Description", "words"}, format2}},
+	{both, []edit{{"Functions.f.Steps.online.Args.a.Path", "name|prefix(2)"}, format2}},
+	{identity, []edit{{"Functions.f.Steps.offline.Args.a.Path", "name|prefix(2)"}, format2}},
 
 	{identity, []edit{{"Services.geo", renamed("maps")}, {"Tasks.online.Services.0", "maps"}}},
 	{both, []edit{{"Services.geo.URL", ct.URL("tax")}}},
@@ -176,6 +207,9 @@ func effectOf(t *testing.T, before *flow.Analysis, spec contract.Spec) effect {
 		if old.Name == bystander && ((f.Identity != old.Identity) != spec.Parallel || f.Shape != old.Shape) { // every function uses Parallel
 			t.Error("the digests of a function do not follow what it uses")
 		}
+		if f.Shape != old.Shape && f.Identity == old.Identity {
+			t.Errorf("the shape of %s moved, and its identity did not", f.Name)
+		}
 		identities, shapes = identities || f.Identity != old.Identity, shapes || f.Shape != old.Shape
 	}
 	return map[[4]bool]effect{
@@ -187,10 +221,13 @@ func effectOf(t *testing.T, before *flow.Analysis, spec contract.Spec) effect {
 }
 
 func TestEveryFieldMovesTheDigestsThatItShould(t *testing.T) {
-	before := analyze(t, everyKind())
 	var classified []string
-	for _, c := range changes {
-		spec := everyKind()
+	for i, c := range slices.Concat(changes, changesWithStores) {
+		base := everyKind
+		if i >= len(changes) {
+			base = withStores
+		}
+		before, spec := analyze(t, base()), base()
 		for i, e := range c.edits {
 			if fields := assign(reflect.ValueOf(&spec).Elem(), strings.Split(e.path, "."), e.to); i == 0 {
 				classified = append(classified, fields...)

@@ -1,6 +1,10 @@
 package flow
 
-import "example.com/cordon/internal/contract"
+import (
+	"slices"
+
+	"example.com/cordon/internal/contract"
+)
 
 // label returns all that a step's args, when and each reveal of the input.
 // labels holds those of the steps that it reads, by index.
@@ -13,16 +17,41 @@ func (a *atoms) label(n *contract.Node, labels []*set) *set {
 		case p.Root == contract.FromItem && n.Each.Root == contract.FromStep:
 			// n.Each has added that step's whole label.
 		case p.Root == contract.FromItem:
-			label.addBeneath(label.addAlong(a.root, itemHops(n.Each, p)))
+			a.addValue(label, p, itemHops(n.Each, p))
 		case p == n.Each:
 			label.addAlong(a.root, elementHops(p))
 		case p == n.When && !p.IsBool():
 			label.addAlong(a.root, p.Hops)
 		default:
-			label.addBeneath(label.addAlong(a.root, p.Hops))
+			a.addValue(label, p, p.Hops)
 		}
 	}
 	return label
+}
+
+// addValue adds what the value of p reveals, given its hops from the input.
+func (a *atoms) addValue(label *set, p *contract.Path, hops []contract.Hop) {
+	end := label.addAlong(a.root, hops)
+	if !p.View.Whole() {
+		end = a.view(end, p)
+	}
+	label.addBeneath(end)
+}
+
+// view returns the atom of p's view of a leaf, and numbers it if it is new.
+func (a *atoms) view(leaf *part, p *contract.Path) *part {
+	word := "|" + p.View.String()
+	if i := slices.IndexFunc(a.views, func(v *part) bool { return v.parent == leaf && v.word == word }); i >= 0 {
+		return a.views[i]
+	}
+	v := a.add(leaf, word, p.Leaf)
+	v.reads = &set{}
+	v.reads.addBeneath(leaf)
+	for _, words := range p.Words {
+		v.reads.addBeneath(v.reads.addAlong(a.root, words.Hops))
+	}
+	a.views = append(a.views, v)
+	return v
 }
 
 // elementHops returns the hops from the input to an element of each. A path

@@ -5,11 +5,11 @@ import "example.com/cordon/internal/contract"
 // MaxOverlap is the most steps of a function that can run at once.
 const MaxOverlap = 32
 
-// lanes gives the steps that a service could time one lane for each distinct label.
+// lanes gives the steps that a service or a store could time one lane for each distinct label.
 func (f *Function) lanes() {
 	count := 0
 	for i, step := range f.Order {
-		if len(step.Services) > 0 {
+		if step.Outward() {
 			count = i + 1 // the order has those that feed it before it
 		}
 	}
@@ -25,7 +25,7 @@ func (f *Function) lanes() {
 			after[step.Node].union(after[source])
 		}
 		for j, other := range f.Order[:i] {
-			if step.label.within(other.label) && other.label.within(step.label) {
+			if step.knows.Cmp(&other.knows.Int) == 0 {
 				step.Lane = other.Lane
 			} else if !after[step.Node].has(j) {
 				f.Contended = true

@@ -7,7 +7,7 @@ import (
 )
 
 // order returns a function's steps in the order in which they run: first those
-// that may call a service or feed one that may, then the rest, and within each
+// that are outward or feed one that is, then the rest, and within each
 // group the first by name of those whose inputs are ready.
 func order(steps []*contract.Node) []*contract.Node {
 	early := make([]bool, len(steps))
@@ -23,7 +23,7 @@ func order(steps []*contract.Node) []*contract.Node {
 		}
 	}
 	for _, n := range steps {
-		if len(n.Services) > 0 {
+		if n.Outward() {
 			mark(n)
 		}
 		for _, source := range Sources(n) {

@@ -30,8 +30,7 @@ func (c *Call) read(ctx context.Context, x *execution) error {
 	}
 	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Clock: x.clock, Waiting: x.waiting}
 	c.engine.Advise = func(i int, err error) error { return x.steps[i].first.advise(err) }
-	c.engine.Read(ctx, input)
-	return nil
+	return c.engine.Read(ctx, input)
 }
 
 func (c *Call) run(ctx context.Context, x *execution) (outcomes []engine.Outcome, err error) {

@@ -19,6 +19,9 @@ type pos struct {
 func (p pos) String() string { return fmt.Sprintf("%s:%d", text.Escape(p.file), p.line) }
 
 func (p pos) errorf(format string, args ...any) error {
+	if p.file == "" { // a type by itself, whose place the caller knows
+		return fmt.Errorf(format, args...)
+	}
 	return fmt.Errorf("%s: %w", p, fmt.Errorf(format, args...))
 }
 

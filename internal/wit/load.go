@@ -28,6 +28,7 @@ const (
 
 // An API is a WIT package with its dependencies. It is not safe for concurrent use.
 type API struct {
+	root     *pkg
 	packages map[string]*pkg
 	// own and foreign index, by name, the functions of the package and of its dependencies.
 	own, foreign map[string][]*function
@@ -136,6 +137,7 @@ func isDir(path string) bool {
 // link indexes the packages and their functions.
 func link(root *pkg, others []*pkg) (*API, error) {
 	a := &API{
+		root:       root,
 		packages:   map[string]*pkg{},
 		own:        map[string][]*function{},
 		foreign:    map[string][]*function{},

@@ -120,6 +120,9 @@ func (a *API) fields(s *scope, parts []part, chain int) ([]value.Field, error) {
 }
 
 func (a *API) named(s *scope, e *expr, chain int) (*value.Type, error) {
+	if s == nil {
+		return a.anywhere(e, chain)
+	}
 	d := s.types[e.name]
 	if d == nil {
 		return nil, e.pos.errorf("%q has no type %q%s", s.name, e.name, typeHint(s, e.name))

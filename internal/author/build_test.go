@@ -186,7 +186,7 @@ func TestFlaws(t *testing.T) {
 		{edited(`returns = "cost"`, `returns = "zone"`), `cordon.toml:17: function "quote": `, `u32`},
 		{edited("timeout", "timeuot"), `cordon.toml:11: task "locate": `, `unknown key "timeuot" (did you mean "timeout"?)`},
 		{edited("[services.", "[service."), `cordon.toml:4: `, `(did you mean "services"?)`},
-		{edited(`"2s"`, "2"), `cordon.toml:11: `, `must be a time in quotes, such as "500ms", "2s" or "1h30m", not a number`},
+		{edited(`"2s"`, "2"), `cordon.toml:11: `, `must be a time in quotes, such as "500ms", "2s", "1h30m" or "30d", not a number`},
 		{edited(`"2s"`, `"0s"`), `cordon.toml:11: task "locate": `, `timeout`},
 		{edited(`"2s"`, "2s"), `cordon.toml:11: `, `text goes in quotes`},
 		{edited(`"2s"`, "“2s”"), `cordon.toml:11: `, `use straight quotes`},

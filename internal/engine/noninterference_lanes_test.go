@@ -41,7 +41,7 @@ type model struct {
 // A world is one run of a model.
 type world struct {
 	model
-	*view
+	*witness
 	cpu        processor
 	unfinished [flow.MaxOverlap]atomic.Int64 // steps, by lane
 	jobs       chan struct{}
@@ -79,7 +79,7 @@ func (w *world) timed(f *flow.Function) map[int]bool {
 	return lanes
 }
 
-func (m model) run(t *testing.T, v *view, f *flow.Function, input value.Value) {
+func (m model) run(t *testing.T, v *witness, f *flow.Function, input value.Value) {
 	w := &world{model: m, view: v, jobs: make(chan struct{}, 1)}
 	w.cpu.caches, w.cpu.jobs, w.cpu.used = m.caches, map[*job]bool{}, map[int]time.Duration{}
 	changed := *f

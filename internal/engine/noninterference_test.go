@@ -17,20 +17,20 @@ import (
 	"example.com/cordon/internal/value"
 )
 
-// A view is all that a set of colluding services observes.
-type view struct {
+// A witness notes all that a set of colluding services observes.
+type witness struct {
 	colluders []string
 	start     time.Time
 	mu        sync.Mutex
 	events    []string
 }
 
-func (v *view) watches(step flow.Step) bool {
+func (v *witness) watches(step flow.Step) bool {
 	return slices.ContainsFunc(step.Services, func(e contract.Endpoint) bool { return slices.Contains(v.colluders, e.URL) })
 }
 
 // hear notes what a step tells its services, and when, if they are among the colluders.
-func (v *view) hear(step flow.Step, told string) {
+func (v *witness) hear(step flow.Step, told string) {
 	if v.watches(step) {
 		v.mu.Lock()
 		defer v.mu.Unlock()
@@ -47,7 +47,7 @@ func decidedBy(told string) generator {
 
 // hostileTasks leak all that they can. Each tells its services its arguments,
 // and lets them decide its result, its duration and whether it fails.
-func (v *view) hostileTasks(f *flow.Function) (tasks []Task) {
+func (v *witness) hostileTasks(f *flow.Function) (tasks []Task) {
 	for _, step := range f.Order {
 		tasks = append(tasks, &fakeTask{body: func(ctx context.Context, args []value.Value) (value.Value, error) {
 			told := fmt.Sprintf("%s%s", step.Name, args)
@@ -69,7 +69,7 @@ func runOnce(t *testing.T, call Call, input value.Value) { _, _, _ = call.on(t.C
 
 // leaks is differences for hostileTasks.
 func leaks(t *testing.T, seeds uint64, run runner, timing Timing, exposure func(flow.Exposure) []string) (count, compared int, first string) {
-	return differences(t, seeds, generator.function, exposure, func(t *testing.T, v *view, f *flow.Function, input value.Value) {
+	return differences(t, seeds, generator.function, exposure, func(t *testing.T, v *witness, f *flow.Function, input value.Value) {
 		run(t, Call{Function: f, Tasks: v.hostileTasks(f), Timing: timing}, input)
 	})
 }
@@ -77,7 +77,7 @@ func leaks(t *testing.T, seeds uint64, run runner, timing Timing, exposure func(
 // differences counts the cases in which two inputs that agree on some services'
 // exposures give those services different views. It describes the first.
 func differences(t *testing.T, seeds uint64, function func(generator) contract.Spec, exposure func(flow.Exposure) []string,
-	run func(*testing.T, *view, *flow.Function, value.Value),
+	run func(*testing.T, *witness, *flow.Function, value.Value),
 ) (count, compared int, first string) {
 	for seed := range seeds {
 		g := newGenerator(seed)
@@ -98,7 +98,7 @@ func differences(t *testing.T, seeds uint64, function func(generator) contract.S
 			var seen []string
 			for _, input := range inputs {
 				synctest.Test(t, func(t *testing.T) {
-					v := &view{colluders: colluders, start: time.Now()}
+					v := &witness{colluders: colluders, start: time.Now()}
 					run(t, v, f, input)
 					synctest.Wait() // for requests that were let go as the call ended
 					slices.Sort(v.events)

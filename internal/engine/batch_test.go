@@ -76,7 +76,7 @@ func TestARowGivesWhatItsCallWould(t *testing.T) {
 		f := analyze(t, g.function())
 		inputs := []value.Value{g.value(f.Input), g.value(f.Input), g.value(f.Input)}
 		synctest.Test(t, func(t *testing.T) {
-			call := Call{Function: f, Tasks: new(view).hostileTasks(f), Timing: Padded}
+			call := Call{Function: f, Tasks: new(witness).hostileTasks(f), Timing: Padded}
 			b := newBatch(t, call, 2, 0, inputs...)
 			if _, err := b.Run(t.Context()); err != nil {
 				t.Fatal(err)

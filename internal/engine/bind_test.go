@@ -58,9 +58,9 @@ func TestAReadThatIsCutShortFailsPromptly(t *testing.T) {
 		passes("a", numbers), passes("a", arg("name?", ct.Option(ct.String))), with(passes("a", number), "yes", "rows", ""),
 	} {
 		n := nodeOf(t, step)
-		whole := fmt.Sprint(filled(t.Context(), n, inputSource(in)))
+		whole := fmt.Sprint(filled(t.Context(), n, inputSource(in, nil)))
 		for asks := 0; ; asks++ {
-			ctx, s := endingAfter(asks), inputSource(in)
+			ctx, s := endingAfter(asks), inputSource(in, nil)
 			b := filled(ctx, n, s)
 			if ctx.left >= 0 {
 				break
@@ -74,13 +74,13 @@ func TestAReadThatIsCutShortFailsPromptly(t *testing.T) {
 		}
 	}
 	root := newCursor(in)
-	if _, err := read(endingAfter(0), root, pathOf(t, name)); err == nil || root.parts != nil {
+	if _, err := read(endingAfter(0), root, pathOf(t, name), nil); err == nil || root.parts != nil {
 		t.Errorf("it scanned the value once cancelled: %v", err)
 	}
 }
 
 func TestStepsThatReadTheSameShareIt(t *testing.T) {
-	s := inputSource(parse(t, input, sample))
+	s := inputSource(parse(t, input, sample), nil)
 	lists := nodeOf(t, ct.Step{Name: "a", Args: []ct.Arg{numbers, name}})
 	first, second := filled(t.Context(), lists, s), filled(t.Context(), lists, s)
 	if &first.Args[0][0] != &second.Args[0][0] {
@@ -97,12 +97,12 @@ func TestAValueIsSplitOnceAndNotCopied(t *testing.T) {
 	root, card := newCursor(withRows(t, 1)), pathOf(t, arg("pay.card", ct.String))
 	var payloads [2]*cursor
 	for i := range payloads {
-		if v, err := read(t.Context(), root, card); string(v) != `"1"` || len(root.parts) != len(input.Fields) {
+		if v, err := read(t.Context(), root, card, nil); string(v) != `"1"` || len(root.parts) != len(input.Fields) {
 			t.Fatalf("got %s from %d parts: %v", v, len(root.parts), err)
 		}
 		payloads[i] = root.parts[input.Index("pay")].parts[0]
 	}
-	rows, _ := read(t.Context(), root, pathOf(t, arg("rows[]", ct.List(row))))
+	rows, _ := read(t.Context(), root, pathOf(t, arg("rows[]", ct.List(row))), nil)
 	if payloads[0] != payloads[1] || &rows[0] != &root.parts[input.Index("rows")].value[0] {
 		t.Error("a part was made again")
 	}
@@ -132,7 +132,7 @@ func TestTheLimitOnEach(t *testing.T) {
 	}{{MaxEach, "yes", false}, {MaxEach + 1, "yes", true}, {MaxEach + 1, "no", false}} {
 		n := nodeOf(t, passes("a", name), with(passes("b", arg("a", ct.String)), c.when, "rows", ""))
 		in := value.Value(strings.Replace(string(withRows(t, 0)), "[]", "["+strings.Repeat("{},", c.rows-1)+"{}]", 1))
-		spilled := filled(t.Context(), n, inputSource(in))
+		spilled := filled(t.Context(), n, inputSource(in, nil))
 		var b binding
 		err := b.decode(spilled.encode(n))
 		b.fill(t.Context(), n, contract.FromStep, stepSource(byIndex([]value.Value{value.Value(`"A"`)})))

@@ -277,7 +277,7 @@ func TestAFrontierHoldsAReaderUntilItsRowIsDone(t *testing.T) {
 func TestTheHostReadsValuesOnlyInTheLanesTurn(t *testing.T) {
 	n := nodeOf(t, passes("a", arg("rows[].n", ct.List(ct.U8))))
 	for what, work := range map[string]func(context.Context){
-		"a path": func(ctx context.Context) { _, _ = inputSource(parse(t, input, sample)).read(ctx, n.Args[0].Path) },
+		"a path": func(ctx context.Context) { _, _ = inputSource(parse(t, input, sample), nil).read(ctx, n.Args[0].Path) },
 		"a pass": func(ctx context.Context) { _, _ = within(ctx, func() (value.Value, error) { return nil, nil }) },
 		"a step": func(ctx context.Context) { _, _ = attempt(ctx, n, &fakeTask{broken: errUnreadable}, nil, nil) },
 	} {

@@ -80,7 +80,7 @@ func (w *world) timed(f *flow.Function) map[int]bool {
 }
 
 func (m model) run(t *testing.T, v *witness, f *flow.Function, input value.Value) {
-	w := &world{model: m, view: v, jobs: make(chan struct{}, 1)}
+	w := &world{model: m, witness: v, jobs: make(chan struct{}, 1)}
 	w.cpu.caches, w.cpu.jobs, w.cpu.used = m.caches, map[*job]bool{}, map[int]time.Duration{}
 	changed := *f
 	changed.Order = slices.Clone(f.Order)

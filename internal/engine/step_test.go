@@ -42,7 +42,7 @@ func TestEachIsCalledOnlyWithWholeArguments(t *testing.T) {
 func TestAnEachThatIsCutShortStartsNoMoreAndHasNoResult(t *testing.T) {
 	const elements = 1000
 	n, task := nodeOf(t, with(passes("a", number), "", "rows", "")), &fakeTask{body: echo}
-	b := filled(t.Context(), n, inputSource(withRows(t, elements)))
+	b := filled(t.Context(), n, inputSource(withRows(t, elements), nil))
 	if v, err := each(endingAfter(0), n, task, &b); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %.20s, %v", v, err)
 	}

@@ -49,7 +49,7 @@ test-hosts: packages
 test-corpus:
 	$(if $(CORPUS),,$(error name the data's folder, as in make test-corpus CORPUS=FOLDER))
 	CORDON_CORPUS="$$(cd "$(CORPUS)" && pwd)" $(GO) test -count=1 -v -tags corpus -run '^TestCorpus' \
-		./internal/wit ./internal/sandbox/wasm/wasi ./internal/guest/screen
+		./internal/wit ./internal/sandbox/wasm/wasi ./internal/guest/screen ./internal/redact
 
 mutate: packages
 	$(GO) run ./tools/mutate $(MUTATEFLAGS) $(addprefix internal/,$(MUTATED))

@@ -17,7 +17,7 @@ func findNumbers(s string, found func(start, end int)) {
 	start, end, digits := 0, 0, 0
 	finish := func() {
 		if digits >= fewestDigits {
-			found(start, end)
+			found(start, end+extensionLen(s[end:]))
 		}
 		digits = 0
 	}
@@ -47,6 +47,14 @@ func findNumbers(s string, found func(start, end int)) {
 		i += len(part)
 	}
 	finish()
+}
+
+// extensionLen is the length of the x123 that starts s, if one does.
+func extensionLen(s string) int {
+	if rest, ok := strings.CutPrefix(s, "x"); ok && numeral.Digits(rest) > 0 {
+		return 1 + numeral.Digits(rest)
+	}
+	return 0
 }
 
 // joins reports whether gap can stand between two groups of one number.

@@ -110,8 +110,8 @@ type Description struct {
 	Input, Result map[string]any // JSON Schemas
 	Timing        string         // that its calls run with
 	FileParams    []string       // the parameters that hold a file or dir
-	// Whether it may call a service, and whether its result has files.
-	HasServices, MakesFiles bool
+	// Whether it may call a service, whether its result has files, and whether it may write to a store.
+	HasServices, MakesFiles, Puts bool
 }
 
 // Describe returns the function's Description.
@@ -121,8 +121,8 @@ func (f *Function) Describe() Description {
 	if p.Files.Inline {
 		input, result = files.InlineType(input), files.InlineType(result)
 	}
-	d := Description{Timing: string(p.Timing), Exposure: explain.ForAgent(p.Function, p.Timing == engine.Open), HasServices: len(p.Function.Exposures) > 0,
-		Input: explain.Input.Schema(input), Result: explain.Output.Schema(result), MakesFiles: files.In(p.Function.Type.Result)}
+	d := Description{Timing: string(p.Timing), Exposure: explain.ForAgent(p.Endorsed.Analysis(), p.Function, p.Timing == engine.Open), HasServices: len(p.Function.Exposures) > 0,
+		Input: explain.Input.Schema(input), Result: explain.Output.Schema(result), MakesFiles: files.In(p.Function.Type.Result), Puts: explain.Puts(p.Function)}
 	for _, param := range p.Function.Type.Params {
 		if files.In(param.Type) {
 			d.FileParams = append(d.FileParams, param.Name)

@@ -22,8 +22,8 @@ func diffCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Say in words what changed between two bundles",
-		Long: `Lists the changes in exposure, API, services, relays, limits and code. A line
-that starts with ! lets some service get or do more than before.`,
+		Long: `Lists the changes in exposure, stores, API, services, relays, limits and code. A line
+that starts with ! lets some service get or do more than before, or a store keep more.`,
 		Example: `  cordon diff v1.cordon v2.cordon --fail-on widen --deny 'order.name reaches no service'`,
 		Args:    arguments(2, 2),
 		RunE: action(func(_ context.Context, _ *host.Host, args []string) error {
@@ -60,7 +60,7 @@ that starts with ! lets some service get or do more than before.`,
 func diffFailure(d cordon.Difference, failOn string) error {
 	switch {
 	case failOn == "widen" && d.Widens:
-		return fault.Refused("the new bundle lets a service get or do more")
+		return fault.Refused("the new bundle lets a service get or do more, or a store keep more")
 	case failOn == "shape" && d.Old.Shape != d.New.Shape:
 		return fault.Refused("the new bundle has another shape")
 	case failOn == "any" && d.Old.Identity != d.New.Identity:

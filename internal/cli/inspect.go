@@ -80,5 +80,5 @@ func writePage(path string, b *cordon.Bundle) error {
 }
 
 func denyFlag(cmd *cobra.Command, rules *[]string) {
-	cmd.Flags().StringArrayVar(rules, "deny", nil, "exit 3 if the bundle breaks `RULE`: 'FIELD reaches no service' or 'FIELD reaches only HOST, HOST'")
+	cmd.Flags().StringArrayVar(rules, "deny", nil, "exit 3 if the bundle breaks `RULE`: 'FIELD reaches no service' or 'FIELD reaches only HOST, HOST as VIEW'")
 }

@@ -26,6 +26,7 @@ import (
 func mcpCommand() *cobra.Command {
 	var opts cordon.Options
 	var box mcpSandboxFlags
+	var descriptions bool
 	var ofBundles pflag.FlagSet
 	cmd := &cobra.Command{
 		Use:   "mcp [BUNDLE...] [--sandbox PROFILE]",
@@ -76,13 +77,14 @@ sandbox. Only the profile sets that up: --root, --secret and the like are for bu
 			if err != nil {
 				return err
 			}
-			return mcp.Serve(ctx, bundles, opts, sandbox, say)
+			return mcp.Serve(ctx, bundles, opts, descriptions, sandbox, say)
 		}),
 	}
 	flags := &ofBundles
 	flags.StringVar(&opts.Root, "root", "", "let the agent pass files from under `DIR` (default: no files)")
 	flags.StringVar(&opts.Timing, "timing", "", "`MODE`: turns (the default of a function that can take them), full (of any other), padded or open (hides nothing)")
 	flags.IntVar(&opts.Jobs, "jobs", 0, "run up to `N` elements of an each at once (default 4)")
+	flags.BoolVar(&descriptions, "descriptions", false, "show the agent the authors' versions and descriptions, which it may take as instructions")
 	addFileFlags(flags, &opts)
 	addEgressFlags(flags, &opts)
 	addVMFlags(flags, &opts)

@@ -17,7 +17,7 @@ type Change struct {
 	Topic    string `json:"topic"`
 	Function string `json:"function,omitempty"`
 	Text     string `json:"text"`
-	// Widens is whether some service can now get or do what it could not.
+	// Widens is whether some service can now get or do what it could not, or a store keeps more.
 	Widens  bool     `json:"widens"`
 	Service string   `json:"service,omitempty"`
 	Atoms   []string `json:"atoms,omitempty"`
@@ -47,11 +47,13 @@ func Changes(changes []Change) string {
 // The topics of a change.
 const (
 	topicExposure = "exposure"
+	topicStores = "stores"
 	topicAPI      = "api"
 	topicServices = "services"
 	topicRelays   = "relays"
 	topicLimits   = "limits"
 	topicCode     = "code"
+	topicWords = "words"
 )
 
 // Diff says how after differs from before, the weightiest topics first. It is
@@ -61,8 +63,17 @@ func Diff(before, after *flow.Analysis) []Change {
 	if was, now := before.Contract.Name(), after.Contract.Name(); was != now {
 		d.add(Change{Topic: topicAPI}, "the contract is now named %s, not %s", now, was)
 	}
+	if was, now := before.Contract.Version(), after.Contract.Version(); was != now {
+		d.add(Change{Topic: topicWords}, "the author's version is now %q, not %q", now, was)
+	}
+	if before.Contract.Description() != after.Contract.Description() {
+		d.add(Change{Topic: topicWords}, "the author's description changed")
+	}
+	d.stores(before, after)
 	pairs(before.Functions, after.Functions, func(f *flow.Function) string { return f.Name }, func(name string, was, now *flow.Function) {
-		d.function = name
+		if d.function = name; was != nil && now != nil && was.Description != now.Description {
+			d.add(Change{Topic: topicWords}, "the author's description changed")
+		}
 		switch {
 		case now == nil:
 			d.add(Change{Topic: topicAPI}, "the function is gone")
@@ -70,7 +81,7 @@ func Diff(before, after *flow.Analysis) []Change {
 			d.add(Change{Topic: topicAPI}, "the function is new")
 			d.services(&flow.Function{}, now)
 		case was.Identity != now.Identity:
-			d.api(was, now)
+			d.api(was, now, Later(after, now))
 			d.services(was, now)
 			d.steps(was, now)
 		}
@@ -78,7 +89,7 @@ func Diff(before, after *flow.Analysis) []Change {
 	if d.function = ""; len(d.changes) == 0 && before.Contract.Identity() != after.Contract.Identity() {
 		d.add(Change{Topic: topicCode}, "only the author's names for tasks or services changed")
 	}
-	topics := []string{topicExposure, topicAPI, topicServices, topicRelays, topicLimits, topicCode}
+	topics := []string{topicExposure, topicStores, topicAPI, topicServices, topicRelays, topicLimits, topicCode, topicWords}
 	rank := func(c Change) int {
 		if c.Widens {
 			return 2 * slices.Index(topics, c.Topic)
@@ -122,11 +133,14 @@ func without(list, sorted []string) []string {
 	})
 }
 
-func (d *differ) api(was, now *flow.Function) {
+func (d *differ) api(was, now *flow.Function, later []flow.Exposure) {
 	if was.Type.Equal(now.Type) {
 		return
 	}
-	start := len(d.changes)
+	start, shown := len(d.changes), map[string]bool{}
+	for _, e := range slices.Concat(now.Exposures, later) {
+		maps.Copy(shown, Shown(now, e))
+	}
 	pairs(Fields(was), Fields(now), func(f Field) string { return f.Atom }, func(atom string, was, field Field) {
 		c := Change{Topic: topicAPI, Atoms: []string{atom}}
 		switch {
@@ -136,7 +150,7 @@ func (d *differ) api(was, now *flow.Function) {
 			d.add(c, "the input no longer has %s", Part(atom))
 		case was.Type != field.Type:
 			// A bool that becomes a string keeps its name, and carries more.
-			c.Widens = slices.ContainsFunc(now.Exposures, func(e flow.Exposure) bool { return len(without(c.Atoms, e.Atoms)) == 0 })
+			_, c.Widens = shown[atom]
 			d.add(c, "%s is now %s, not %s", Part(atom), field.Type, was.Type)
 		}
 	})
@@ -162,25 +176,35 @@ func shortNames(exposures []flow.Exposure) map[string]string {
 	return names
 }
 
+// atoms compares what a service gets or a store holds. What can be worked out from the old atoms is no gain.
+func (d *differ) atoms(about Change, subject, verb string, was, now []string) {
+	gained, lost := flow.Uncovered(was, now), flow.Uncovered(now, was)
+	if c := about; len(gained) > 0 {
+		c.Widens, c.Atoms = true, gained
+		d.add(c, "%s now also %s %s", subject, verb, words(gained))
+	}
+	if about.Atoms = lost; len(lost) > 0 {
+		instead := ""
+		if less := without(without(now, was), gained); len(less) > 0 {
+			instead = "; it still " + verb + " " + words(less)
+		}
+		d.add(about, "%s no longer %s %s%s", subject, verb, words(lost), instead)
+	}
+}
+
 func (d *differ) services(before, after *flow.Function) {
 	names := shortNames(slices.Concat(before.Exposures, after.Exposures))
 	pairs(before.Exposures, after.Exposures, func(e flow.Exposure) string { return e.URL }, func(url string, was, now flow.Exposure) {
 		name := names[url]
-		gained, lost := without(now.Atoms, was.Atoms), without(was.Atoms, now.Atoms)
 		switch {
 		case now.URL == "":
-			d.add(Change{Topic: topicExposure, Service: url, Atoms: lost}, "%s is no longer called", name)
+			d.add(Change{Topic: topicExposure, Service: url, Atoms: was.Atoms}, "%s is no longer called", name)
 			return
 		case was.URL == "":
-			d.add(Change{Topic: topicExposure, Widens: true, Service: url, Atoms: gained}, "%s is a new service, and gets %s",
+			d.add(Change{Topic: topicExposure, Widens: true, Service: url, Atoms: now.Atoms}, "%s is a new service, and gets %s",
 				Service(now.Endpoint), cmp.Or(text.List(Parts(now.Folded)), "none of the input, but learns of the call"))
 		default:
-			if len(gained) > 0 {
-				d.add(Change{Topic: topicExposure, Widens: true, Service: url, Atoms: gained}, "%s now also gets %s", name, text.List(Parts(gained)))
-			}
-			if len(lost) > 0 {
-				d.add(Change{Topic: topicExposure, Service: url, Atoms: lost}, "%s no longer gets %s", name, text.List(Parts(lost)))
-			}
+			d.atoms(Change{Topic: topicExposure, Service: url}, name, "gets", was.Atoms, now.Atoms)
 			if !slices.Equal(was.Methods, now.Methods) {
 				widens := len(was.Methods) > 0 && (len(now.Methods) == 0 || len(without(now.Methods, was.Methods)) > 0)
 				d.add(Change{Topic: topicServices, Widens: widens, Service: url}, "%s may now be called with %s, where it was %s",
@@ -196,9 +220,9 @@ func (d *differ) services(before, after *flow.Function) {
 	})
 	pairs(before.Relays, after.Relays, func(r [2]string) string { return strings.Join(r[:], " ") }, func(_ string, was, now [2]string) {
 		if was[0] == "" {
-			d.add(Change{Topic: topicRelays, Widens: true, Service: now[1]}, "what %s answers can now reach %s", names[now[0]], names[now[1]])
+			d.add(Change{Topic: topicRelays, Widens: true, Service: now[1]}, "what %s answers can now reach %s", cmp.Or(names[now[0]], now[0]), names[now[1]])
 		} else if now[0] == "" {
-			d.add(Change{Topic: topicRelays, Service: was[1]}, "what %s answers can no longer reach %s", names[was[0]], names[was[1]])
+			d.add(Change{Topic: topicRelays, Service: was[1]}, "what %s answers can no longer reach %s", cmp.Or(names[was[0]], was[0]), names[was[1]])
 		}
 	})
 }

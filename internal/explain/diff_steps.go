@@ -27,7 +27,7 @@ func (d *differ) steps(before, after *flow.Function) {
 		case now.Node == nil:
 			d.add(code, "step %s is gone", name)
 		case was.Node == nil:
-			d.add(code, "step %s is new: %s, %s", name, Kind(now.Task), Limits(after, now))
+			d.add(code, "step %s is new: %s, %s", name, Kind(now), Limits(after, now))
 		default:
 			old := traits(was)
 			for i, t := range traits(now) {
@@ -47,7 +47,11 @@ func (d *differ) steps(before, after *flow.Function) {
 		d.add(code, "its result comes from elsewhere")
 	}
 	if len(d.changes) == 0 || d.changes[len(d.changes)-1].Function != d.function {
-		d.add(code, "its tasks are named, typed or connected differently")
+		if len(after.Accounts) > 0 || after.Pseudonyms {
+			d.add(code, "its tasks differ, or what it shares with other calls does")
+		} else {
+			d.add(code, "its tasks are named, typed or connected differently")
+		}
 	}
 }
 
@@ -57,7 +61,7 @@ type trait struct{ topic, name, value string }
 func traits(s flow.Step) []trait {
 	t := s.Task
 	return []trait{
-		{topicLimits, "its sandbox", Kind(t)},
+		{topicLimits, "its sandbox", Kind(s)},
 		{topicLimits, "its time limit", t.Limits.Timeout.String()},
 		{topicLimits, "its memory", ExactSize(t.Limits.Memory)},
 		{topicLimits, "its output limit", ExactSize(t.Limits.MaxOutput)},

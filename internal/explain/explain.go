@@ -15,8 +15,14 @@ import (
 	"example.com/cordon/internal/text"
 )
 
+// A Standing is what the caller's own machine says of a bundle, in sentences.
+type Standing struct {
+	Signature, Compliance string
+	Breaches              []string
+}
+
 // Contract answers "who can learn what?" for a terminal.
-func Contract(a *flow.Analysis, endorsed bool) string {
+func Contract(a *flow.Analysis, endorsed bool, standing Standing) string {
 	var b strings.Builder
 	state := "not endorsed"
 	if endorsed {
@@ -26,17 +32,57 @@ func Contract(a *flow.Analysis, endorsed bool) string {
 		state += ", parallel"
 	}
 	fmt.Fprintf(&b, "%s (%s)\n", a.Contract.Name(), state)
+	authorsWords(&b, a.Contract.Version(), a.Contract.Description())
 	for _, f := range a.Functions {
 		fmt.Fprintf(&b, "\n%s(%s)\n", f.Name, strings.Join(f.Input.Names(), ", "))
-		exposure(&b, f)
+		authorsWords(&b, "", f.Description)
+		exposure(&b, f, Later(a, f))
 		steps(&b, f)
+	}
+	summary(&b, a)
+	fmt.Fprintf(&b, "\n%s\n", text.Escape(standing.Signature))
+	if standing.Compliance != "" {
+		fmt.Fprintf(&b, "%s\n", text.Escape(standing.Compliance))
+	}
+	for _, breach := range standing.Breaches {
+		fmt.Fprintf(&b, "  ! %s\n", text.Escape(breach))
 	}
 	fmt.Fprintf(&b, "\nidentity  %s\nshape     %s\n", a.Contract.Identity(), a.Shape)
 	return text.EscapeLines(b.String())
 }
 
-func exposure(b *strings.Builder, f *flow.Function) {
-	if len(f.Exposures) == 0 {
+// summary gives what holds for the contract as a whole.
+func summary(b *strings.Builder, a *flow.Analysis) {
+	for _, store := range a.Stores {
+		fmt.Fprintf(b, "\nStore %s, on this machine (%s)\n", store.Name, Keeping(store))
+		if len(store.Folded) == 0 {
+			b.WriteString("  No function puts to it.\n")
+		} else {
+			b.WriteString("  It may hold")
+			parts(b, store.Folded)
+		}
+		for _, url := range store.Account.Sources {
+			fmt.Fprintf(b, "      what %s answers\n", url)
+		}
+	}
+	totals := Totals(a)
+	if len(a.Functions) > 1 && len(totals) > 0 {
+		b.WriteString("\nIn total, over all functions\n")
+		for _, total := range totals {
+			if len(total.Parts) == 0 {
+				fmt.Fprintf(b, "  %s may get none of the input, but learns of calls.\n", total.URL)
+			} else {
+				fmt.Fprintf(b, "  %s may get:\n      %s\n", total.URL, strings.Join(total.Parts, "\n      "))
+			}
+		}
+	}
+	if cautions := Cautions(totals); len(cautions) > 0 {
+		fmt.Fprintf(b, "\nWhat views give away\n  ! %s\n", strings.Join(cautions, "\n  ! "))
+	}
+}
+
+func exposure(b *strings.Builder, f *flow.Function, later []flow.Exposure) {
+	if len(f.Exposures)+len(later) == 0 {
 		b.WriteString("  It calls no service: nothing leaves this machine.\n")
 	}
 	for _, e := range f.Exposures {
@@ -50,11 +96,15 @@ func exposure(b *strings.Builder, f *flow.Function) {
 			fmt.Fprintf(b, "    ! %s\n", warning)
 		}
 	}
+	for _, e := range later {
+		fmt.Fprintf(b, "  Through a store, when another function calls it, %s may get", e.URL)
+		parts(b, e.Folded)
+	}
 	if len(f.Private) > 0 {
 		b.WriteString("  Reaches no one")
 		parts(b, f.Private)
-	} else if len(f.Type.Params) > 0 && len(f.Exposures) > 0 {
-		b.WriteString("  Every part of the input may reach a service.\n")
+	} else if len(f.Type.Params) > 0 && len(f.Exposures)+len(later) > 0 {
+		b.WriteString("  Every part of the input may reach a service" + inPart(slices.Concat(f.Exposures, later)) + ".\n")
 	}
 	for _, relay := range f.Relays {
 		fmt.Fprintf(b, "  Relay: what %s answers can reach %s.\n", relay[0], relay[1])
@@ -62,6 +112,15 @@ func exposure(b *strings.Builder, f *flow.Function) {
 	if len(f.Exposures) > 0 {
 		b.WriteString("  If a service's host is shared, anyone with an account there may get the same.\n")
 	}
+}
+
+func inPart(exposures []flow.Exposure) string {
+	for _, e := range exposures {
+		if slices.ContainsFunc(e.Folded, func(name string) bool { return !flow.ParseAtom(name).View.Whole() }) {
+			return ", whole or as a view"
+		}
+	}
+	return ""
 }
 
 func parts(b *strings.Builder, names []string) {
@@ -73,6 +132,18 @@ func parts(b *strings.Builder, names []string) {
 
 // Part names an atom, or a folded part of the input, in words.
 func Part(name string) string {
+	atom := flow.ParseAtom(name)
+	if atom.Field == flow.Called {
+		return "whether and when " + atom.StoredBy + " was called"
+	}
+	part := atom.View.Words(field(atom.Field))
+	if atom.StoredBy != "" {
+		part += " (stored by any call of " + atom.StoredBy + ")"
+	}
+	return part
+}
+
+func field(name string) string {
 	if list, ok := strings.CutSuffix(name, "#length"); ok {
 		return "the length of " + list
 	}
@@ -113,7 +184,7 @@ func steps(b *strings.Builder, f *flow.Function) {
 	fmt.Fprintf(b, "\n  Steps%s and their limits:\n", order)
 	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
 	for _, step := range f.Order {
-		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, Kind(step.Task), Limits(f, step))
+		fmt.Fprintf(table, "      %s\t%s\t%s\n", step.Name, Kind(step), Limits(f, step))
 	}
 	table.Flush()
 	for _, image := range Images(f) {
@@ -122,8 +193,12 @@ func steps(b *strings.Builder, f *flow.Function) {
 	fmt.Fprintf(b, "  %s\n", Waiting(f))
 }
 
-// Kind says how a task runs.
-func Kind(t contract.Task) string {
+// Kind says how a step runs.
+func Kind(step flow.Step) string {
+	t := step.Task
+	if step.Store != nil {
+		return string(t.Kind) + " " + step.Store.Name
+	}
 	if t.Kind == contract.VM {
 		return fmt.Sprintf("VM, tier %d", t.Tier)
 	}
@@ -148,9 +223,12 @@ func Limits(f *flow.Function, step flow.Step) string {
 	if step.Task.Kind == contract.VM {
 		s += fmt.Sprintf("%s, %s of disk, ", text.Count(step.Task.CPUs, "CPU"), text.Size(step.Task.Disk))
 	}
-	if len(step.Services) == 0 {
+	switch {
+	case step.Store != nil:
+		s = fmt.Sprintf("%v, done by Cordon", l.Timeout)
+	case len(step.Services) == 0:
 		s += "no network"
-	} else {
+	default:
 		s += text.Count(l.MaxRequests, "request")
 	}
 	if step.Each != nil {
@@ -200,8 +278,8 @@ func Padded(f *flow.Function, step flow.Step) bool { return engine.Turns.For(f, 
 
 // Hint is the sentence for a function that waits only because its contract is not parallel, or "".
 func Hint(f *flow.Function) string {
-	inLanes := f.Order // all up to the last that may call a service
-	for len(inLanes) > 0 && len(inLanes[len(inLanes)-1].Services) == 0 {
+	inLanes := f.Order // all up to the last that may call a service or put
+	for len(inLanes) > 0 && !inLanes[len(inLanes)-1].Outward() {
 		inLanes = inLanes[:len(inLanes)-1]
 	}
 	hasVM := slices.ContainsFunc(inLanes, func(s flow.Step) bool { return s.Task.Kind == contract.VM })

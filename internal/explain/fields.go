@@ -48,6 +48,9 @@ func beneath(atom, part string) bool {
 	return ok && (rest == "" || strings.ContainsAny(rest[:1], ".[#"))
 }
 
+// words lists atoms in a sentence.
+func words(atoms []string) string { return cmp.Or(text.List(Parts(atoms)), "none of the input") }
+
 // Parts names each of some atoms in words.
 func Parts(atoms []string) []string {
 	words := make([]string, len(atoms))

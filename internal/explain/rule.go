@@ -16,11 +16,17 @@ import (
 type Rule struct {
 	text string
 	part string
-	only []policy.Service
+	only []grant
+}
+
+// A grant lets a service get the part, or only a view of it.
+type grant struct {
+	service policy.Service
+	view    view.View
 }
 
 // ParseRule reads "FIELD reaches no service" or "FIELD reaches only SERVICE, ...".
-// A service is a URL, or a host, which stands for https://HOST.
+// A service is a URL, or a host, which stands for https://HOST. "as VIEW" may follow it.
 func ParseRule(s string) (Rule, error) {
 	words := strings.Fields(s)
 	r := Rule{text: strings.Join(words, " ")}
@@ -31,17 +37,27 @@ func ParseRule(s string) (Rule, error) {
 	if words[2] != "only" {
 		return r, nil
 	}
-	for _, url := range regexp.MustCompile(` ?, ?(and )?| and `).Split(strings.Join(words[3:], " "), -1) {
-		if !strings.Contains(url, "://") {
-			url = "https://" + url
-		}
-		service, err := policy.ParseService(url)
+	// The commas of redact(a, b) part no services, so they are hidden for the split.
+	list := regexp.MustCompile(` as redact ?\([^()]*\)`).ReplaceAllStringFunc(strings.Join(words[3:], " "), strings.NewReplacer(",", "\n").Replace)
+	for _, written := range regexp.MustCompile(` ?, ?(and )?| and `).Split(list, -1) {
+		g, err := parseGrant(strings.ReplaceAll(written, "\n", ","))
 		if err != nil {
 			return Rule{}, fault.Invalid("the rule %.200q: %w", s, err)
 		}
-		r.only = append(r.only, service)
+		r.only = append(r.only, g)
 	}
 	return r, nil
+}
+
+func parseGrant(s string) (g grant, err error) {
+	url, as, hasView := strings.Cut(s, " as ")
+	if !strings.Contains(url, "://") {
+		url = "https://" + url
+	}
+	if g.service, err = policy.ParseService(url); err == nil && hasView {
+		g.view, err = view.Parse(as)
+	}
+	return g, err
 }
 
 // Check refuses a contract that breaks r, with an error for each breach. A rule
@@ -49,26 +65,28 @@ func ParseRule(s string) (Rule, error) {
 func (r Rule) Check(a *flow.Analysis) error {
 	var known []string
 	var breaches []error
-	outside := func(atom string) bool { return !beneath(atom, r.part) }
 	for _, f := range a.Functions {
 		for _, field := range Fields(f) {
 			known = append(known, field.Atom)
 		}
 		for _, e := range f.Exposures {
-			if got := slices.DeleteFunc(slices.Clone(e.Atoms), outside); len(got) > 0 && !r.allows(e.Parsed) {
+			allowed := func(atom string) bool { return r.allows(e.Parsed, flow.ParseAtom(atom)) }
+			if got := slices.DeleteFunc(slices.Clone(e.Atoms), allowed); len(got) > 0 {
 				breaches = append(breaches, fault.Refused("the rule %q is broken: in %s, %s may get %s", r.text, f.Name, e.URL, text.List(Parts(got))))
 			}
 		}
 	}
-	if !slices.ContainsFunc(known, func(atom string) bool { return !outside(atom) }) {
+	if !slices.ContainsFunc(known, func(atom string) bool { return beneath(atom, r.part) }) {
 		return fault.Invalid("the rule %.200q names no field of %s%s", r.text, a.Contract.Name(), text.Suggest(r.part, known))
 	}
 	return errors.Join(breaches...)
 }
 
-// allows reports whether all of s lies within one of the rule's services.
-func (r Rule) allows(s policy.Service) bool {
-	return slices.ContainsFunc(r.only, func(o policy.Service) bool {
-		return o.Scheme() == s.Scheme() && o.Port() == s.Port() && o.CoversHost(s) && policy.Under(o.Prefix(), s.Prefix())
+// allows reports whether s may get an atom, be it stored or not. All of s must lie within one of the rule's services.
+func (r Rule) allows(s policy.Service, atom flow.Atom) bool {
+	return !beneath(atom.Field, r.part) || slices.ContainsFunc(r.only, func(g grant) bool {
+		o := g.service
+		return (g.view.Whole() || g.view.Covers(atom.View)) &&
+			o.Scheme() == s.Scheme() && o.Port() == s.Port() && o.CoversHost(s) && policy.Under(o.Prefix(), s.Prefix())
 	})
 }

@@ -26,6 +26,7 @@ const maxResult = 4 << 20
 // A tool is one endorsed function.
 type tool struct {
 	name, bundle, identity string
+	authorsWords string // empty unless the caller asked for them
 	function               *cordon.Function
 	notice                 func(string, ...any)
 	// alone, if it is not nil, is held for a call. Calls of one function form the loop
@@ -36,8 +37,9 @@ type tool struct {
 
 // Serve speaks the protocol on stdin and stdout until the client leaves or ctx
 // ends. A function that cannot be offered is left out, with a notice. sandbox may be nil.
-func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, sandbox *Sandbox, notice func(string, ...any)) (err error) {
-	tools, problems := open(bundles, opts, notice)
+// Only with descriptions does the agent see any sentence of an author's.
+func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, descriptions bool, sandbox *Sandbox, notice func(string, ...any)) (err error) {
+	tools, problems := open(bundles, opts, descriptions, notice)
 	for _, t := range tools {
 		defer t.function.Close()
 	}
@@ -81,7 +83,7 @@ func Serve(ctx context.Context, bundles []*cordon.Bundle, opts cordon.Options, s
 }
 
 // open returns the functions that can be offered, and why any other cannot.
-func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...any)) (tools []*tool, problems []error) {
+func open(bundles []*cordon.Bundle, opts cordon.Options, descriptions bool, notice func(string, ...any)) (tools []*tool, problems []error) {
 	seen := map[string]bool{}
 	opts.Ungated = true
 	for _, b := range bundles {
@@ -96,7 +98,11 @@ func open(bundles []*cordon.Bundle, opts cordon.Options, notice func(string, ...
 			if f, alone, err := prepare(b, name, opts, report.Parallel); err != nil {
 				problems = append(problems, fmt.Errorf("leaving out %s of %s: %w", name, report.Name, err))
 			} else {
-				tools = append(tools, &tool{name, report.Name, report.Identity, f, notice, alone})
+				t := &tool{name, report.Name, report.Identity, "", f, notice, alone}
+				if descriptions {
+					t.authorsWords = authorsWords(report, name)
+				}
+				tools = append(tools, t)
 			}
 		}
 	}

@@ -52,7 +52,7 @@ const (
 func draw(f *flow.Function, budget int) *drawing {
 	steps := f.Order
 	if len(steps) > maxSteps {
-		for len(steps) > 0 && len(steps[len(steps)-1].Services) == 0 {
+		for len(steps) > 0 && !steps[len(steps)-1].Outward() {
 			steps = steps[:len(steps)-1]
 		}
 	}
@@ -73,11 +73,11 @@ func draw(f *flow.Function, budget int) *drawing {
 	return d
 }
 
-// feeders returns the steps whose input can reach a service.
+// feeders returns the steps whose input can reach a service or a store.
 func feeders(steps []flow.Step) map[*contract.Node]bool {
 	outward := map[*contract.Node]bool{}
 	for _, step := range slices.Backward(steps) {
-		if outward[step.Node] = outward[step.Node] || len(step.Services) > 0; outward[step.Node] {
+		if outward[step.Node] = outward[step.Node] || step.Outward(); outward[step.Node] {
 			for _, p := range step.Paths() {
 				outward[p.Step] = true
 			}
@@ -88,9 +88,9 @@ func feeders(steps []flow.Step) map[*contract.Node]bool {
 
 func caption(f *flow.Function, step flow.Step) string {
 	if explain.Padded(f, step) {
-		return explain.Kind(step.Task) + ", padded"
+		return explain.Kind(step) + ", padded"
 	}
-	return explain.Kind(step.Task)
+	return explain.Kind(step)
 }
 
 // layer adds a box that reads paths, below those already placed.

@@ -30,40 +30,47 @@ const (
 )
 
 // Write writes the page of a contract. It says nothing of endorsement, so the
-// same contract gives the same bytes, on any machine and at any time.
-func Write(w io.Writer, a *flow.Analysis) error {
+// same contract and standing give the same bytes, on any machine and at any time.
+func Write(w io.Writer, a *flow.Analysis, standing explain.Standing) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"count": text.Count[int], "inert": text.Escape, "parts": explain.Parts, "service": explain.Service, "fold": fold[string], "foldRows": fold[row],
 		"warnings": explain.Warnings, "kind": explain.Kind, "limits": explain.Limits, "waiting": explain.Waiting, "letter": letter, "command": command,
+"keeping": explain.Keeping, "quote": quote,
 	}).Parse(markup)
 	if err != nil {
 		return err
 	}
 	sum := sha256.Sum256([]byte(style))
-	v := view{Analysis: a, Style: template.CSS(style), Policy: fmt.Sprintf(
+	v := view{Analysis: a, Standing: standing, Totals: explain.Totals(a), Style: template.CSS(style), Policy: fmt.Sprintf(
 		"default-src 'none'; style-src 'sha256-%s'; base-uri 'none'; form-action 'none'", base64.StdEncoding.EncodeToString(sum[:]))}
 	cells, steps := maxCells, maxDrawnSteps
-	services := map[string]bool{}
 	for _, f := range a.Functions {
-		section := function{Function: f}
+		section := function{Function: f, Columns: slices.Concat(f.Exposures, explain.Later(a, f))}
+		var shown []map[string]bool
+		reached := map[string]bool{}
+		for i, e := range section.Columns {
+			shown = append(shown, explain.Shown(f, e))
+			for field, whole := range shown[i] {
+				reached[field] = reached[field] || whole
+			}
+		}
 		fields := explain.Fields(f)
-		if n := len(fields) * (len(f.Exposures) + 1); n <= cells && len(f.Exposures) > 0 {
-			section.Rows, cells = rows(f, fields), cells-n
+		if n := len(fields) * (len(shown) + 1); n <= cells && len(shown) > 0 {
+			section.Rows, cells = rows(fields, shown), cells-n
 		}
 		if section.Drawing = draw(f, steps); section.Drawing != nil {
 			steps -= section.Drawing.Steps
 		}
-		reached := map[string]bool{}
-		for _, e := range f.Exposures {
-			services[e.URL] = true
-			for _, atom := range e.Atoms {
-				reached[atom] = true
+		for _, whole := range reached {
+			if !whole {
+				section.InPart++
 			}
 		}
+		section.Stored = slices.ContainsFunc(f.Exposures, func(e flow.Exposure) bool { return len(e.Atoms) > 0 })
 		section.Fields, section.Reached = len(fields), len(reached)
 		v.Sections = append(v.Sections, section)
 	}
-	v.Services = len(services)
+	v.Cautions = explain.Cautions(v.Totals)
 	return t.Execute(w, v)
 }
 
@@ -71,32 +78,41 @@ type view struct {
 	*flow.Analysis
 	Style    template.CSS
 	Policy   string
-	Services int
+	Standing explain.Standing
+	Totals []explain.Total
+	Cautions []string
 	Sections []function
 }
 
 type function struct {
 	*flow.Function
-	Fields, Reached int
+	Columns []flow.Exposure // its own services, then those that it reaches only through a store
+	Fields, Reached, InPart int
+	Stored bool // if none is Reached: whether its services get what other functions stored
 	Rows            []row
 	Drawing         *drawing
 }
 
-// A row is one field, and whether each service may get it.
+// A row is one field, and whether each service may get it: "yes", "part" or "no".
 type row struct {
 	Name    string
-	Gets    []bool
+	Gets    []string
 	Exposed bool
 }
 
 // rows returns the table of fields by services, with the exposed fields first.
-func rows(f *flow.Function, fields []explain.Field) []row {
+func rows(fields []explain.Field, shown []map[string]bool) []row {
 	var exposed, private []row
 	for _, field := range fields {
 		r := row{Name: explain.Part(field.Atom)}
-		for _, e := range f.Exposures {
-			_, gets := slices.BinarySearch(e.Atoms, field.Atom)
-			r.Gets, r.Exposed = append(r.Gets, gets), r.Exposed || gets
+		for _, column := range shown {
+			gets := "no"
+			if whole, some := column[field.Atom]; whole {
+				gets = "yes"
+			} else if some {
+				gets = "part"
+			}
+			r.Gets, r.Exposed = append(r.Gets, gets), r.Exposed || gets != "no"
 		}
 		if r.Exposed {
 			exposed = append(exposed, r)
@@ -125,6 +141,9 @@ func letter(i int) string {
 	}
 	return letter(i/26-1) + letter(i%26)
 }
+
+// quote makes an author's words one inert line.
+func quote(words string) string { return text.Escape(strings.Join(strings.Fields(words), " ")) }
 
 // command shows the start of a VM's command, which many steps can share.
 func command(words []string) string {

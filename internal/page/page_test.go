@@ -23,7 +23,7 @@ func render(t *testing.T, spec contract.Spec) string {
 		t.Fatal(err)
 	}
 	var b strings.Builder
-	if err := Write(&b, a); err != nil {
+	if err := Write(&b, a, explain.Standing{Signature: "Not signed."}); err != nil {
 		t.Fatal(err)
 	}
 	return b.String()

@@ -2,6 +2,7 @@ package cordon
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -147,7 +148,9 @@ func (b *Bundle) standingInWords() explain.Standing {
 }
 
 // WritePage writes the Report as a page for a browser.
-func (b *Bundle) WritePage(w io.Writer) error { return page.Write(w, b.content.Analysis, b.standingInWords()) }
+func (b *Bundle) WritePage(w io.Writer) error {
+	return page.Write(w, b.content.Analysis, b.standingInWords())
+}
 
 // CheckRules refuses b if it breaks any of the rules, such as "order.name reaches no service".
 // If one cannot be read, or names no field of b, the error is that alone.

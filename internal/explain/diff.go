@@ -47,13 +47,13 @@ func Changes(changes []Change) string {
 // The topics of a change.
 const (
 	topicExposure = "exposure"
-	topicStores = "stores"
+	topicStores   = "stores"
 	topicAPI      = "api"
 	topicServices = "services"
 	topicRelays   = "relays"
 	topicLimits   = "limits"
 	topicCode     = "code"
-	topicWords = "words"
+	topicWords    = "words"
 )
 
 // Diff says how after differs from before, the weightiest topics first. It is

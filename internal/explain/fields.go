@@ -1,9 +1,11 @@
 package explain
 
 import (
+	"cmp"
 	"strings"
 
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/text"
 	"example.com/cordon/internal/value"
 )
 

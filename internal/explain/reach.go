@@ -83,7 +83,7 @@ func Totals(a *flow.Analysis) (totals []Total) {
 	for _, url := range slices.Sorted(maps.Keys(senders)) {
 		total := Total{URL: url, Atoms: append([]string{}, distinct(atoms[url])...)}
 		for _, part := range slices.Sorted(maps.Keys(senders[url])) {
-			total.Parts = append(total.Parts, Part(part)+", by "+text.List(senders[url][part]))
+			total.Parts = append(total.Parts, Part(part)+" [sent by "+text.List(senders[url][part])+"]")
 		}
 		totals = append(totals, total)
 	}

@@ -10,6 +10,7 @@ import (
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/policy"
 	"example.com/cordon/internal/text"
+	"example.com/cordon/internal/view"
 )
 
 // A Rule says which services one part of the input may reach, in every function that has it.

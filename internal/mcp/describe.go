@@ -3,10 +3,13 @@ package mcp
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"example.com/cordon"
 	"example.com/cordon/internal/digest"
+	"example.com/cordon/internal/text"
 )
 
 // maxName is the longest tool name that the common model providers accept.

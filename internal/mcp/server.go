@@ -26,7 +26,7 @@ const maxResult = 4 << 20
 // A tool is one endorsed function.
 type tool struct {
 	name, bundle, identity string
-	authorsWords string // empty unless the caller asked for them
+	authorsWords           string // empty unless the caller asked for them
 	function               *cordon.Function
 	notice                 func(string, ...any)
 	// alone, if it is not nil, is held for a call. Calls of one function form the loop

@@ -9,6 +9,7 @@ import (
 	"html/template"
 	"io"
 	"slices"
+	"strings"
 
 	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/flow"
@@ -35,7 +36,7 @@ func Write(w io.Writer, a *flow.Analysis, standing explain.Standing) error {
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"count": text.Count[int], "inert": text.Escape, "parts": explain.Parts, "service": explain.Service, "fold": fold[string], "foldRows": fold[row],
 		"warnings": explain.Warnings, "kind": explain.Kind, "limits": explain.Limits, "waiting": explain.Waiting, "letter": letter, "command": command,
-"keeping": explain.Keeping, "quote": quote,
+		"keeping": explain.Keeping, "quote": quote,
 	}).Parse(markup)
 	if err != nil {
 		return err
@@ -79,18 +80,18 @@ type view struct {
 	Style    template.CSS
 	Policy   string
 	Standing explain.Standing
-	Totals []explain.Total
+	Totals   []explain.Total
 	Cautions []string
 	Sections []function
 }
 
 type function struct {
 	*flow.Function
-	Columns []flow.Exposure // its own services, then those that it reaches only through a store
+	Columns                 []flow.Exposure // its own services, then those that it reaches only through a store
 	Fields, Reached, InPart int
-	Stored bool // if none is Reached: whether its services get what other functions stored
-	Rows            []row
-	Drawing         *drawing
+	Stored                  bool // if none is Reached: whether its services get what other functions stored
+	Rows                    []row
+	Drawing                 *drawing
 }
 
 // A row is one field, and whether each service may get it: "yes", "part" or "no".

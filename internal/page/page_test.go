@@ -8,6 +8,7 @@ import (
 
 	"example.com/cordon/internal/contract"
 	ct "example.com/cordon/internal/contract/contracttest"
+	"example.com/cordon/internal/explain"
 	"example.com/cordon/internal/flow"
 	"example.com/cordon/internal/value"
 )
@@ -133,5 +134,23 @@ func TestParallelStepsAreNotShownAsPadded(t *testing.T) {
 	page := render(t, spec)
 	if contains(t, page, "2 lanes that take turns"); strings.Contains(page, ", padded") || strings.Contains(page, "steps, in order") {
 		t.Error("the page says that steps are padded, or in order")
+	}
+}
+
+func TestViewsStoresAndTheAuthorsWords(t *testing.T) {
+	key := ct.Arg{Path: `"k"`}
+	spec := ct.Spec(ct.Of(value.Record, "zip", ct.String), ct.Arg{}, ct.Put("keep", "s", key, ct.Arg{Path: "zip|prefix(3)", Type: ct.String}))
+	ct.Add(&spec, "g", ct.Get("kept", "s", key, ct.String), step("send", "geo", "kept.some"))
+	spec.Version, spec.Description = "<b>", "</blockquote><script>\u202e"
+	spec.Format = spec.NeededFormat()
+	page := render(t, spec)
+	for _, want := range []string{"1 of them only in part", `<td class="part">`, "through a store, when another function calls it", "may get what other calls stored",
+		"the first 3 characters of zip (stored by any call of f) [sent by g]", "Store <code>s</code>", "Not signed.", "&lt;b&gt;", `&lt;/blockquote&gt;&lt;script&gt;\u202e`} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the page lacks %q", want)
+		}
+	}
+	if strings.Contains(page, "nothing leaves") {
+		t.Error("the page says that nothing leaves")
 	}
 }

@@ -45,10 +45,10 @@ func pruneCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Remove what killed runs left behind",
-		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.\nAlso trims the cache to $CORDON_CACHE_MAX.",
+		Long:  "Never removes an endorsement, an image, a data disk or a delivered result.\nAlso trims the cache to $CORDON_CACHE_MAX, and erases what has expired in stores.",
 		Args:  arguments(0, 0),
-		RunE: action(func(_ context.Context, h *host.Host, _ []string) error {
-			return h.Prune(opts)
+		RunE: action(func(ctx context.Context, h *host.Host, _ []string) error {
+			return h.Prune(ctx, opts)
 		}),
 	}
 	cmd.Flags().BoolVar(&opts.Cache, "cache", false, "also empty the cache of compiled code, root disks, kernels and templates")

@@ -57,6 +57,7 @@ const (
 	BadResult Cause = "result"    // its result is not of its type
 	Crash     Cause = "crash"     // its sandbox died or broke protocol
 	Seal      Cause = "seal"      // its sandbox was not as planned
+	Store     Cause = "store"     // its store was taken over by a version that this one does not cover
 	Cancelled Cause = "cancelled" // the caller gave up
 	Host      Cause = "host"      // the host could not run it
 )

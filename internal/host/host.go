@@ -13,6 +13,7 @@ import (
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/journal"
+	"example.com/cordon/internal/kv"
 	"example.com/cordon/internal/lasting"
 	"example.com/cordon/internal/sandbox/vm/image"
 	"example.com/cordon/internal/store"
@@ -30,6 +31,7 @@ type Host struct {
 	Trust   *trust.Store
 	Journal *journal.Journal
 	Changes *worktree.Store
+	Stores  *kv.Folder
 	Events  event.Sink
 	// Platform is how this system runs VMs, or nil if it cannot.
 	Platform Platform
@@ -43,7 +45,7 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{Home: home, Cache: store.OpenCache(cache), Trust: trust.Open(home), Journal: journal.Open(home),
-		Changes: worktree.Open(home), Events: events, Platform: local, Bin: cfg.Bin}
+		Changes: worktree.Open(home), Stores: kv.Open(home), Events: events, Platform: local, Bin: cfg.Bin}
 	if h.Bin != "" { // for a keeper, which has another working folder
 		if h.Bin, err = filepath.Abs(h.Bin); err != nil {
 			return nil, err

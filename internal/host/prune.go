@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ type PruneOptions struct {
 }
 
 // Prune frees disk space, and says what it removed.
-func (h *Host) Prune(opts PruneOptions) (err error) {
+func (h *Host) Prune(ctx context.Context, opts PruneOptions) (err error) {
 	runs, stuck := h.Sweep()
 	h.Events.Notice("removed the scratch files of %s", text.Count(runs, "killed run"))
 	unfinished := h.pruneUnfinished() // whatever stops those, the rest may free the space for them
@@ -33,6 +34,10 @@ func (h *Host) Prune(opts PruneOptions) (err error) {
 		if err := h.pruneBatches(); err != nil {
 			return err
 		}
+	}
+	expired, damage := h.Stores.Prune(ctx)
+	if unfinished = errors.Join(unfinished, damage); expired > 0 {
+		h.Events.Notice("removed %s from stores", text.Count(expired, "expired value"))
 	}
 	shrink := h.Cache.Trim
 	if opts.Cache {

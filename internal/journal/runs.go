@@ -14,6 +14,7 @@ import (
 type Intent struct {
 	Function string             `json:"function,omitempty"`
 	Exposure []receipt.Exposure `json:"exposure,omitempty"`
+	Stores   []receipt.Store    `json:"stores,omitempty"`
 }
 
 // What a run that has no receipt has in place of an outcome.

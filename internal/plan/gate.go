@@ -46,6 +46,8 @@ func (p *decided) gate() (err error) {
 		return nil
 	case screens && len(p.Function.Exposures) > 0:
 		return fault.Refused("a screened run can have no services, and this one may reach %s", p.Function.Exposures[0].URL)
+	case len(p.Function.Stores) > 0: // another call could return what it put, or time its gets
+		return fault.Refused("behind %s a function can use no store, since that would be a way around it, and %s uses %q", p.Output, p.Function.Name, p.Function.Stores[0].Name)
 	case p.Ungated != "":
 		return fault.Invalid("behind %s, %s", p.Output, p.Ungated)
 	case p.Out == "":

@@ -58,7 +58,7 @@ type Step struct {
 	Resident bool             // its executors start before the call's first step, and wait between calls
 	Hardware machine.Hardware // of a VM
 	Needs    Resources        // while it runs, for one call or row
-	// Unhurried is set if the step follows every service, and none can time it. It then waits for its own
+	// Unhurried is set if the step follows every service and put, and none can time it. It then waits for its own
 	// processors, which the call need not hold while it waits for services.
 	Unhurried bool
 	Rules     []egress.Rule
@@ -134,10 +134,11 @@ func (p *decided) step(step flow.Step, resident bool, size Machine) (Step, error
 	if task.Limits.Memory > size.Memory {
 		return Step{}, fault.Refused("step %q may use %s of memory, and this machine has %s", step.Name, text.Size(task.Limits.Memory), text.Size(size.Memory))
 	}
-	s := Step{Step: step, Width: 1, Resident: resident,
+	s := Step{Step: step, Width: 1, Resident: resident && step.Store == nil,
 		Traffic: egress.Limits{Requests: cmp.Or(p.Requests, task.Limits.MaxRequests), Connections: 256, RequestBytes: 1 << 30, ResponseBytes: 4 << 30}}
 	one := needs(task)
-	if step.Each != nil { // its elements share one time limit, so more of them than processors do no harm
+	// The elements of an each share one time limit, so more of them than processors do no harm. Puts must keep their order.
+	if step.Each != nil && step.Store == nil {
 		room := p.Budget
 		room.Processors = math.MaxInt64
 		s.Width = min(cmp.Or(p.Jobs, defaultJobs), room.fits(one))

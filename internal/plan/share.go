@@ -37,6 +37,8 @@ func needs(task contract.Task) Resources {
 	switch {
 	case task.Kind == contract.VM:
 		r.Descriptors, r.Processors = 64, int64(task.CPUs)*Processor
+	case task.Kind == contract.Get || task.Kind == contract.Put: // it has no sandbox, and mostly waits
+		r = Resources{Descriptors: 3, Processors: Processor / 32}
 	case len(task.Services) > 0:
 		// It mostly waits. Its part of a processor lets it compute for 100 ms within its limit, or 1/32 of the limit.
 		const computing = 100 * time.Millisecond
@@ -63,7 +65,11 @@ func (r Resources) atLeast(o Resources) Resources {
 
 // fits returns how many of one fit in r. One that is larger runs alone.
 func (r Resources) fits(one Resources) int {
-	return int(max(1, min(r.Memory/one.Memory, r.Sandboxes/one.Sandboxes, r.Descriptors/one.Descriptors, r.Processors/one.Processors)))
+	n := min(r.Descriptors/one.Descriptors, r.Processors/one.Processors)
+	if one.Sandboxes > 0 {
+		n = min(n, r.Memory/one.Memory, r.Sandboxes/one.Sandboxes)
+	}
+	return int(max(1, n))
 }
 
 // connections returns how many each job of a step may hold while lanes take turns. Each has a
@@ -81,7 +87,7 @@ func (p *decided) share() {
 	unhurried := len(p.Function.Exposures) > 0
 	for i, s := range slices.Backward(p.Steps) {
 		need := s.Needs
-		if unhurried = unhurried && i >= overlap && len(s.Services) == 0 && !p.Timing.Pads(s.Step); unhurried {
+		if unhurried = unhurried && i >= overlap && !s.Outward() && !p.Timing.Pads(s.Step); unhurried {
 			p.Steps[i].Unhurried, need.Processors = true, 0
 		}
 		if s.Resident && s.Task.Kind != contract.VM {

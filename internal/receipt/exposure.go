@@ -19,3 +19,14 @@ type Destination struct {
 	Route string `json:"route,omitempty"` // the left side of the route that takes them there
 	Proxy string `json:"proxy,omitempty"` // that they pass through
 }
+
+// A Store is one that a run can use, with what it may hold by that contract's account.
+type Store struct {
+	Store string   `json:"store"`
+	Puts  bool     `json:"puts"` // whether the run can write to it
+	Atoms []string `json:"atoms,omitempty"`
+	// TimingReveals are the further atoms that, with open timing, the time of a put could reveal.
+	TimingReveals []string `json:"timing_reveals,omitempty"`
+	// RelayedFrom are the services whose answers it may hold.
+	RelayedFrom []string `json:"relayed_from,omitempty"`
+}

@@ -55,7 +55,10 @@ const (
 
 // A Step is what became of one step.
 type Step struct {
-	Name    string      `json:"name"`
+	Name string `json:"name"`
+	// Get or Put names the store of a step that the host performed. It has no sandbox, and so no Certificate.
+	Get     string      `json:"get,omitempty"`
+	Put     string      `json:"put,omitempty"`
 	Outcome Outcome     `json:"outcome"`
 	Cause   fault.Cause `json:"cause,omitempty"`
 	Padded  bool        `json:"padded"`

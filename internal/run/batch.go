@@ -42,7 +42,7 @@ type Batch struct {
 	// delivered has the result of each row whose files are in the output folder.
 	inputs, delivered *rows.Table
 	count, bad        int
-	key               digest.Digest // of the function, its routes and the rows
+	key               digest.Digest // of the function, its routes, the rows, and any pseudonym key and stores' signer
 }
 
 func (b *Batch) read(ctx context.Context, x *execution) error {
@@ -51,7 +51,7 @@ func (b *Batch) read(ctx context.Context, x *execution) error {
 		return err
 	}
 	b.execution, x.plan = x, batch
-	b.engine = engine.Batch{Function: batch.Function, Timing: batch.Timing, Clock: x.clock, Waiting: x.waiting}
+	b.engine = engine.Batch{Function: batch.Function, Timing: batch.Timing, Clock: x.clock, PseudonymKey: x.pseudonymKey, Waiting: x.waiting}
 	for _, s := range batch.Steps {
 		if b.engine.Steps = append(b.engine.Steps, engine.BatchStep{Jobs: s.Jobs, Rate: s.Rate}); s.Jobs < batch.Jobs {
 			x.say.Notice("step %q runs %s at once, not %d, since this machine has no room for more", s.Name, text.Count(s.Jobs, "row"), batch.Jobs)

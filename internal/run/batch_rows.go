@@ -39,6 +39,12 @@ func (b *Batch) load(ctx context.Context) error {
 	if b.makesFiles() { // which the first form did not save
 		fmt.Fprintln(key, "with files")
 	}
+	if b.pseudonymKey != nil { // or saved rows would mix the pseudonyms of two keys
+		fmt.Fprintln(key, "with pseudonyms", digest.Of(b.pseudonymKey))
+	}
+	if b.stores != nil { // saved rows have what was in them, and the identity covers all else of their records
+		fmt.Fprintln(key, "with stores", b.plan.Endorsed.Signer())
+	}
 	parser := value.Parser{Bulk: b.space.Filter.Admit}
 	err = rows.Read(b.Name, b.Rows, b.plan.Function.Input, b.say.Notice, func(row rows.Row) error {
 		var input value.Value

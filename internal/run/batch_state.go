@@ -28,7 +28,7 @@ func (b *Batch) openState() (err error) {
 	_, err = os.Stat(dir)
 	switch absent := errors.Is(err, fs.ErrNotExist); {
 	case absent && b.Resume:
-		return fault.Invalid("there is nothing to resume: no interrupted batch has this function, these rows and these routes")
+		return fault.Invalid("there is nothing to resume: no interrupted batch has this function, these rows and these routes (and, if it uses them, this pseudonym key and these stores)")
 	case !absent && !b.Resume:
 		b.say.Notice("starting over, though this batch was interrupted before; --resume would have continued it")
 		if err := os.RemoveAll(dir); err != nil {

@@ -28,7 +28,7 @@ func (c *Call) read(ctx context.Context, x *execution) error {
 	if err != nil {
 		return fmt.Errorf("input: %w", err)
 	}
-	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Clock: x.clock, Waiting: x.waiting}
+	c.engine = engine.Call{Function: f, Timing: x.plan.Timing, Clock: x.clock, PseudonymKey: x.pseudonymKey, Waiting: x.waiting}
 	c.engine.Advise = func(i int, err error) error { return x.steps[i].first.advise(err) }
 	return c.engine.Read(ctx, input)
 }

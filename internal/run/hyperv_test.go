@@ -158,7 +158,7 @@ func TestFullHyperVPrune(t *testing.T) {
 	}
 	standIn.Put(t, hypervtest.VM{VM: hypervtest.Object{"Id": "0b6f1f0e-7c55-4d0a-9a53-3f1e2d4c5b6a", "State": "Running"}})
 	standIn.Quirk(t, "fail-Remove-VM", true)
-	err = h.Prune(host.PruneOptions{Changes: true})
+	err = h.Prune(t.Context(), host.PruneOptions{Changes: true})
 	if err == nil || !strings.Contains(err.Error(), "could not be removed") || !strings.Contains(log.String(), "unapplied changes") {
 		t.Errorf("the first time: %v\n%s", err, log)
 	}

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/journal"
 	"example.com/cordon/internal/receipt"
@@ -16,11 +18,7 @@ var ErrUnlogged = errors.New("the run is not in the log")
 
 // exposure returns what each service could learn, and where that really goes.
 func (x *execution) exposure() (all []receipt.Exposure) {
-	f := x.plan.Function
-	var reveals map[string][]string
-	if x.plan.Timing == engine.Open {
-		reveals = f.TimingReveals()
-	}
+	f, reveals := x.plan.Function, x.timingReveals()
 	for _, service := range f.Exposures {
 		e := x.Network.Survey(service.Parsed)
 		e.Atoms, e.TimingReveals = service.Folded, reveals[service.URL]
@@ -34,6 +32,23 @@ func (x *execution) exposure() (all []receipt.Exposure) {
 	return all
 }
 
+// accounts returns what each store that the function uses may hold.
+func (x *execution) accounts() (all []receipt.Store) {
+	f, reveals := x.plan.Function, x.timingReveals()
+	for _, s := range f.Accounts {
+		puts := slices.ContainsFunc(f.Steps, func(n *contract.Node) bool { return n.Store == s.NamedStore && n.Task.Kind == contract.Put })
+		all = append(all, receipt.Store{Store: s.Name, Puts: puts, Atoms: s.Folded, TimingReveals: reveals["store:"+s.Name], RelayedFrom: s.Account.Sources})
+	}
+	return all
+}
+
+func (x *execution) timingReveals() map[string][]string {
+	if x.plan.Timing != engine.Open {
+		return nil
+	}
+	return x.plan.Function.TimingReveals()
+}
+
 // logIntent makes the run's first entry durable. Nothing is sent off the record.
 func (x *execution) logIntent(context.Context) error {
 	if !x.Log && !x.plan.Endorsed.MustLog() {
@@ -41,7 +56,7 @@ func (x *execution) logIntent(context.Context) error {
 	}
 	contract := x.plan.Endorsed.Analysis().Contract
 	e := journal.Entry{Time: time.Now(), Event: journal.Begin, Contract: contract.Name(), Identity: contract.Identity(),
-		Sandbox: x.sandbox, Run: x.id, Ref: x.ref, Intent: &journal.Intent{Function: x.plan.Function.Name, Exposure: x.exposure()}}
+		Sandbox: x.sandbox, Run: x.id, Ref: x.ref, Intent: &journal.Intent{Function: x.plan.Function.Name, Exposure: x.exposure(), Stores: x.accounts()}}
 	if x.sandbox != "" {
 		e.Event = journal.Start
 	}

@@ -3,6 +3,7 @@ package run
 import (
 	"time"
 
+	"example.com/cordon/internal/contract"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
 	"example.com/cordon/internal/fault"
@@ -12,25 +13,28 @@ import (
 
 // receipt records work that reached its first step, and tells the caller of any overrun.
 func (x *execution) receipt(started time.Time, outcomes []engine.Outcome, failure error) *receipt.Receipt {
-	contract, f := x.plan.Endorsed.Analysis().Contract, x.plan.Function
+	c, f := x.plan.Endorsed.Analysis().Contract, x.plan.Function
 	r := &receipt.Receipt{
 		Version: receipt.Version, Run: x.id, Ref: x.ref, Time: started.UTC().Truncate(time.Second),
-		Contract: contract.Name(), Identity: contract.Identity(), Function: f.Name, FunctionIdentity: f.Identity,
-		Outcome: receipt.OK, Timing: string(x.plan.Timing),
+		Contract: c.Name(), Identity: c.Identity(), Function: f.Name, FunctionIdentity: f.Identity,
+		Outcome: receipt.OK, Timing: string(x.plan.Timing), TimingReveals: x.timingReveals(),
 		Steps: make([]receipt.Step, len(x.steps)), Services: map[string]receipt.Traffic{},
 		ProxyPickedAddresses: x.Network.Proxied(),
 	}
 	if failure != nil {
 		r.Outcome = receipt.Failed
 	}
-	if x.plan.Timing == engine.Open {
-		r.TimingReveals = f.TimingReveals()
-	}
 	var usage egress.Usage
 	for i, s := range x.steps {
 		out := outcomes[i]
 		step := receipt.Step{Name: s.Name, Outcome: receipt.OK, Padded: out.Padded, FullTurns: out.FullTurns,
 			OverrunMS: (out.Overrun + time.Millisecond - 1).Milliseconds(), Certificate: s.certificate.Load().Lines()}
+		switch s.Task.Kind {
+		case contract.Get:
+			step.Get = s.Store.Name
+		case contract.Put:
+			step.Put = s.Store.Name
+		}
 		if out.Skipped {
 			step.Outcome = receipt.Skipped
 		}

@@ -17,6 +17,7 @@ import (
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/files"
 	"example.com/cordon/internal/host"
+	"example.com/cordon/internal/kv"
 	"example.com/cordon/internal/plan"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
@@ -30,11 +31,14 @@ import (
 // goroutines. It keeps executors between calls: Close it.
 type Runner struct {
 	Config
-	tasks  []sandbox.Task // in the function's order
-	budget *budget
-	clock  func() turns.Clock
-	say    event.Sink // the caller's, which never blocks
-	flush  func()
+	tasks        []sandbox.Task // in the function's order
+	stores       []*kv.Store    // those that it uses
+	pseudonymKey []byte         // if it makes pseudonyms
+	budget       *budget
+	claimWait    time.Duration
+	clock        func() turns.Clock
+	say          event.Sink // the caller's, which never blocks
+	flush        func()
 }
 
 // Config is what a Runner works with.
@@ -56,16 +60,26 @@ func New(cfg Config, blob func(digest.Digest) []byte) (*Runner, error) {
 	if cfg.Host.Platform != nil {
 		_ = cfg.Host.Platform.Sweep(cfg.Host) // what is left stays for prune to report
 	}
-	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget(), clock: turns.Exact}
+	p, r := cfg.Plan, &Runner{Config: cfg, budget: processBudget(), claimWait: claimWait, clock: turns.Exact}
 	r.say, r.flush = cfg.Host.Events.Spool()
+	name := p.Endorsed.Analysis().Contract.Name()
+	for _, s := range p.Function.Accounts {
+		r.stores = append(r.stores, cfg.Host.Stores.Use(name, p.Endorsed.Signer(), s))
+	}
 	for _, s := range p.Steps {
-		var task sandbox.Task = wasm.New(cfg.Host.Executor, s.Task, blob(s.Task.Wasm), s.Resident)
-		if s.Task.Kind == contract.VM {
-			task = r.vmTask(s, vm.Authored{Task: s.Task, Files: blob(s.Task.Files)})
+		switch s.Task.Kind {
+		case contract.Get, contract.Put:
+			r.tasks = append(r.tasks, storeTask{Node: s.Node, store: r.stores[slices.Index(p.Function.Stores, s.Store)]})
+		case contract.VM:
+			r.tasks = append(r.tasks, r.vmTask(s, vm.Authored{Task: s.Task, Files: blob(s.Task.Files)}))
+		default:
+			r.tasks = append(r.tasks, wasm.New(cfg.Host.Executor, s.Task, blob(s.Task.Wasm), s.Resident))
 		}
-		r.tasks = append(r.tasks, task)
 	}
 	err := cfg.Host.CheckState(cfg.Log)
+	if err == nil && p.Function.Pseudonyms {
+		r.pseudonymKey, err = cfg.Host.PseudonymKey(name)
+	}
 	if err == nil && p.Output.Pass() == nil {
 		err = cmp.Or(release.CheckFree(p.Out), cfg.Host.CheckState(false, "releases"))
 	}
@@ -111,6 +125,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 		func(ctx context.Context) error { return work.read(ctx, x) }, // the part of the plan that needs the input
 		x.checkDeadline,
 		x.logIntent, // before admit, so that no share of the machine waits for the disk
+		x.claimStores,
 		x.admit,
 		x.seal,
 		x.prepareGate,
@@ -131,7 +146,7 @@ func (r *Runner) Execute(ctx context.Context, work Work) (*receipt.Receipt, erro
 		return nil, err
 	}
 	x.record = x.receipt(started, outcomes, err)
-	if errors.Is(err, fault.ErrFailed) && slices.ContainsFunc(x.record.Steps, func(s receipt.Step) bool { return s.Cause == fault.Seal }) {
+	if errors.Is(err, fault.ErrFailed) && slices.ContainsFunc(x.record.Steps, func(s receipt.Step) bool { return s.Cause == fault.Seal || s.Cause == fault.Store }) {
 		err = fault.Refused("%s", err.Error())
 	}
 

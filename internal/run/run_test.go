@@ -303,7 +303,7 @@ func TestWhatCannotBeStoredOutlastsTheRunAndPrune(t *testing.T) {
 				return
 			}
 			_, err = w.call(xy)
-			w.must(w.Host.Prune(host.PruneOptions{Cache: true, Changes: true, Batches: true}))
+			w.must(w.Host.Prune(w.ctx, host.PruneOptions{Cache: true, Changes: true, Batches: true}))
 			w.equal(w.contents("cache/scratch/unsaved-*/*/result"), "work")
 			w.is(err, os.ErrNotExist, w.glob("cache/scratch/unsaved-*")...)
 		})

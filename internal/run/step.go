@@ -178,7 +178,7 @@ func (u *use) advise(err error) error {
 	case fault.Host, fault.Crash:
 		advice.Retry = true
 	case fault.Timeout:
-		advice.Retry = called
+		advice.Retry = called || u.Store != nil
 	case fault.Trap, fault.Exit, fault.BadResult: // how a task gives up
 		advice.Retry = last.Transient()
 	}

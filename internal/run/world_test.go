@@ -120,27 +120,31 @@ type world struct {
 // in runs a test in a new world, and then checks that the calls left nothing behind.
 func in(t *testing.T, test func(w *world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, dir: t.TempDir(), size: plan.Machine{Memory: 1 << 40, Descriptors: 1 << 20, Processors: 2}}
-		w.ctx, w.cancel = context.WithCancel(t.Context())
-		w.request = plan.Request{Timing: engine.Padded, Out: w.path("out"), Files: files.Filter{Anywhere: true}}
-		var err error
-		w.Host, err = host.Open(host.Config{Home: w.path("home"), Cache: w.path("cache"), Bin: w.path("bin")}, w.hear)
-		w.must(err)
-		w.Host.Platform, w.Host.Trust.Record = nil, func(trust.Event, trust.Endorsement) error { return nil }
-		w.Network, err = egress.New(egress.Config{Resolver: nowhere{}, Dialer: nowhere{}})
-		w.must(err)
-		w.Machines = machines{w}
-		w.guest = func(context.Context, vm.Job) (vm.Result, error) { return vm.Result{Finished: true}, nil }
-		w.gateGuest = w.honestGate
-		test(w)
-		if w.count("reserve") != w.count("release") || w.count("seal") != w.count("unseal") {
-			t.Errorf("sandboxes are left: %q", w.trail)
-		}
-		if left := w.glob("cache/scratch/run-*"); left != nil || w.runner != nil && !w.allFree() {
-			t.Errorf("a lease is left, or %q", left)
-		}
-	})
+	synctest.Test(t, func(t *testing.T) { live(t, test) })
+}
+
+// live is in, on the real clock.
+func live(t *testing.T, test func(w *world)) {
+	t.Helper()
+	w := &world{T: t, dir: t.TempDir(), size: plan.Machine{Memory: 1 << 40, Descriptors: 1 << 20, Processors: 2}}
+	w.ctx, w.cancel = context.WithCancel(t.Context())
+	w.request = plan.Request{Timing: engine.Padded, Out: w.path("out"), Files: files.Filter{Anywhere: true}}
+	var err error
+	w.Host, err = host.Open(host.Config{Home: w.path("home"), Cache: w.path("cache"), Bin: w.path("bin")}, w.hear)
+	w.must(err)
+	w.Host.Platform, w.Host.Trust.Record = nil, func(trust.Event, trust.Endorsement) error { return nil }
+	w.Network, err = egress.New(egress.Config{Resolver: nowhere{}, Dialer: nowhere{}})
+	w.must(err)
+	w.Machines = machines{w}
+	w.guest = func(context.Context, vm.Job) (vm.Result, error) { return vm.Result{Finished: true}, nil }
+	w.gateGuest = w.honestGate
+	test(w)
+	if w.count("reserve") != w.count("release") || w.count("seal") != w.count("unseal") {
+		t.Errorf("sandboxes are left: %q", w.trail)
+	}
+	if left := w.glob("cache/scratch/run-*"); left != nil || w.runner != nil && !w.allFree() {
+		t.Errorf("a lease is left, or %q", left)
+	}
 }
 
 // nowhere is a network on which nothing can be reached.
@@ -300,8 +304,10 @@ func (w *world) load(spec contract.Spec) {
 	w.open()
 	w.tasks = map[string]*task{}
 	for i, s := range w.Plan.Steps {
-		w.tasks[s.Name] = &task{world: w, name: s.Name}
-		w.runner.tasks[i] = w.tasks[s.Name]
+		if s.Store == nil {
+			w.tasks[s.Name] = &task{world: w, name: s.Name}
+			w.runner.tasks[i] = w.tasks[s.Name]
+		}
 	}
 }
 

@@ -42,7 +42,7 @@ func (t *table) Put(row int, record []byte) error {
 }
 
 func newBatch(t *testing.T, call Call, jobs int, rate float64, inputs ...value.Value) *Batch {
-	b := &Batch{Function: call.Function, Timing: call.Timing, Finished: &table{}}
+	b := &Batch{Function: call.Function, Timing: call.Timing, Finished: &table{}, PseudonymKey: testKey}
 	for _, task := range call.Tasks {
 		b.Steps = append(b.Steps, BatchStep{Jobs: jobs, Rate: rate, Bound: &table{}, Results: &table{},
 			Open: func() Task { return &fakeTask{body: task.(*fakeTask).body} }})

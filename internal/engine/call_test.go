@@ -39,6 +39,7 @@ func (f *fakeTask) End(context.Context)         { f.ended++; time.Sleep(f.ending
 
 // on reads an input and runs.
 func (c Call) on(ctx context.Context, input value.Value) (value.Value, []Outcome, error) {
+	c.PseudonymKey = testKey
 	if err := c.Read(ctx, input); err != nil {
 		return nil, nil, err
 	}
@@ -64,6 +65,11 @@ func taking(d time.Duration) body {
 
 func analyze(t *testing.T, spec contract.Spec) *flow.Function {
 	t.Helper()
+	return analyzeAll(t, spec).Functions[0]
+}
+
+func analyzeAll(t *testing.T, spec contract.Spec) *flow.Analysis {
+	t.Helper()
 	c, err := contract.New(spec)
 	if err != nil {
 		t.Fatal(err)
@@ -72,7 +78,7 @@ func analyze(t *testing.T, spec contract.Spec) *flow.Function {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return a.Functions[0]
+	return a
 }
 
 // newCall makes a call whose tasks echo their first argument, except those given.

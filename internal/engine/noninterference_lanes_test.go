@@ -53,15 +53,7 @@ func parallel(spec contract.Spec) contract.Spec {
 	return spec
 }
 
-// parallelFunction has time limits that its tasks sometimes pass.
-func parallelFunction(g generator) contract.Spec {
-	spec := parallel(g.function())
-	for name, task := range spec.Tasks {
-		task.Limits.Timeout = 10 * time.Millisecond
-		spec.Tasks[name] = task
-	}
-	return spec
-}
+func parallelFunction(g generator) contract.Spec { return hurried(g.function()) }
 
 // timed returns the lanes that call a colluder, or feed one that does.
 func (w *world) timed(f *flow.Function) map[int]bool {
@@ -166,6 +158,10 @@ func (m *modelTask) Call(ctx context.Context, args []value.Value) (value.Value, 
 		} else {
 			j.compute(ctx, upTo(3*turns.Length))
 		}
+	}
+	if m.step.Store != nil {
+		work()
+		return m.memory.use(m.step, told), nil
 	}
 	for range 2 {
 		if work(); ctx.Err() != nil {

@@ -23,6 +23,7 @@ type witness struct {
 	start     time.Time
 	mu        sync.Mutex
 	events    []string
+	memory    *memory // the stores, if there are any
 }
 
 func (v *witness) watches(step flow.Step) bool {
@@ -53,8 +54,16 @@ func (v *witness) hostileTasks(f *flow.Function) (tasks []Task) {
 			told := fmt.Sprintf("%s%s", step.Name, args)
 			v.hear(step, told)
 			g := decidedBy(told)
+			var found value.Value
+			if step.Store != nil { // what it finds decides its time too
+				found = v.memory.use(step, told)
+				g = decidedBy(told + string(found))
+			}
 			if err := spend(ctx, time.Duration(1+g.Int64N(int64(ct.Timeout*9/8)))); err != nil || g.IntN(8) == 0 {
 				return fail(ctx, args)
+			}
+			if found != nil {
+				return found, nil
 			}
 			return g.value(step.Task.Type.Result), nil
 		}})

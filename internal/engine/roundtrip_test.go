@@ -25,7 +25,11 @@ func TestRandomContractsRoundTrip(t *testing.T) {
 	decodable := 0
 	for seed := range uint64(200) {
 		g := newGenerator(seed)
-		built := must(contract.New(g.function()))
+		spec := g.function()
+		if seed%4 == 0 {
+			spec = g.versions(hurried)[0]
+		}
+		built := must(contract.New(spec))
 		encoded := built.Contract.Encoded()
 		read := must(contract.Decode(encoded))
 		if read.Contract.Identity() != built.Contract.Identity() || read.Shape != built.Shape ||

@@ -122,3 +122,42 @@ func TestAnAccountCoversARecord(t *testing.T) {
 	equal(t, "widened", now.Widen(account(ct.String, ct.Bool, "stored:f:b|prefix(2) stored:g:c", "crm geo")),
 		"{string bool [stored:f:#called stored:f:a stored:f:b|prefix(3) stored:g:c] [crm geo]}")
 }
+
+func TestViewsOfStoredFields(t *testing.T) {
+	// g's first step reads only the view of what its second reads whole.
+	a := analyze(t, several(
+		[]ct.Step{put("p", "whole", "name"), put("q", "whole", "name|domain"), put("r", "part", "name|domain")},
+		[]ct.Step{get("a", "part"), reads("b", "a.some", "geo"), get("c", "whole"), reads("d", "c.some", "crm")}))
+	equal(t, "the store", fmt.Sprint(a.Stores[1].Account.Label, a.Stores[1].Folded), "[stored:f:#called stored:f:name] [stored:f:name stored:f:#called]")
+	equal(t, "the plan", plan(a.Functions[1]), "a b c d")
+}
+
+func TestStoresAreBounded(t *testing.T) {
+	wide := func(fields int, word string, depth int) *value.Type {
+		all := &value.Type{Kind: value.Record}
+		for i := range fields {
+			all.Fields = append(all.Fields, value.Field{Name: fmt.Sprint("f", i), Type: ct.U8})
+		}
+		for range depth {
+			all = ct.Of(value.Record, word, all)
+		}
+		return all
+	}
+	// storing gives a value to a task, and puts its result in some stores.
+	storing := func(of *value.Type, stores int) error {
+		steps := []ct.Step{{Name: "a", Args: arg("x", of), Result: ct.String}}
+		for i := range stores {
+			steps = append(steps, put(fmt.Sprint("p", i), fmt.Sprint("s", i), "a"))
+		}
+		c, err := contract.New(ct.Spec(ct.Of(value.Record, "x", of), ct.Arg{}, steps...))
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, err = flow.Analyze(c)
+		return err
+	}
+	equal(t, "at the limit", storing(wide(flow.MaxStored-1, "", 0), 1), "<nil>")
+	equal(t, "past it", storing(wide(flow.MaxStored, "", 0), 1), `function "f": the contract puts more than the limit of 10000 atoms in stores`)
+	equal(t, "long names", storing(wide(1024, strings.Repeat("x", 127), 8), contract.MaxStores),
+		`function "f": the contract's exposure would take more than the limit of 64 MiB to write out`)
+}

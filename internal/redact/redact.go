@@ -23,7 +23,12 @@ var tagText = [...]string{word: "[redacted]", number: "[number]", email: "[email
 // bytes. It takes time linear in its input.
 //
 // The result depends on words only by which parts of text match them.
-func Text(text string, words []string) string {
+func Text(text string, words []string) string { return With(words)(text) }
+
+// With returns Text for many texts, and reads words only once.
+func With(words []string) func(text string) string { return vocabularyOf(words).redact }
+
+func (v vocabulary) redact(text string) string {
 	plain := fold(text)
 	tags := make([]tag, len(text))
 	marker := func(t tag) func(start, end int) {
@@ -33,7 +38,7 @@ func Text(text string, words []string) string {
 			}
 		}
 	}
-	vocabularyOf(words).find(plain.text, marker(word))
+	v.find(plain.text, marker(word))
 	findNumbers(plain.text, marker(number))
 	findEmails(plain.text, marker(email))
 

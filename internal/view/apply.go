@@ -62,7 +62,7 @@ func (v View) Func(t *value.Type, key []byte, words []value.Value) func(value.Va
 		for i, word := range words {
 			plain[i] = unquote(word)
 		}
-		return onText(func(s string) string { return redact.Text(s, plain) })
+		return onText(redact.With(plain))
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func TestFlawedViews(t *testing.T) {
 		{"", "r.ok|domain", "but r.ok is tuple<string>"},
 		{"", "s?|domain", `but s?|domain is option<string>`},
 		{"", "s|redact(o.some?)", "a path with no value has no words"},
-		{"", "s|redact(z)", `in redact: there is no parameter or step "z"`},
+		{"", "s|redact(z)", `in redact: there is no parameter or step "z" (did you mean "s"?)`},
 		{"", "s|redact(b[])", "and b[] does not"},
 		{"rows", "s|redact(item.tags[])", "and item.tags[] does not"},
 		{"", "s|redact(o)", `but o is option<string> (did you mean "o.some"?)`},

@@ -2,6 +2,7 @@
 package contracttest
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ func Get(name, store string, key Arg, values *value.Type) Step {
 
 // Put returns a step that writes to a store.
 func Put(name, store string, key, value Arg) Step {
-	return Step{Name: name, Args: []Arg{key, value}, Result: value.Type, store: store}
+	return Step{Name: name, Args: []Arg{key, value}, Result: cmp.Or(value.Type, String), store: store}
 }
 
 // An Arg is a path and the type that it has. With no type, it is a string constant, in quotes.

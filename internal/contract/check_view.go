@@ -28,7 +28,7 @@ func splitView(source string) (path string, v view.View, err error) {
 // NormalPath returns the one spelling that a Spec admits of a path with a view,
 // such as "tip.some?|band(5)". It leaves a flaw for New to report.
 func NormalPath(source string) string {
-	if path, v, err := splitView(source); err == nil && !v.Whole() {
+	if path, v, _ := splitView(source); !v.Whole() {
 		return path + "|" + v.String()
 	}
 	return source

@@ -86,7 +86,7 @@ func TestOnlySoManyViews(t *testing.T) {
 func TestWhatCallsForFormat2(t *testing.T) {
 	for i, change := range []func(*draft){
 		arg(Arg{Path: "s|domain"}), func(d *draft) { d.f.Returns = "s|domain" }, table("", map[string]string{"x": "s|domain"}), stored(unchanged),
-		func(d *draft) { d.Version = "1" }, func(d *draft) { d.Description = "x" }, func(d *draft) { d.f.Description = "x" },
+		func(d *draft) { d.Version = "1"; table("", map[string]string{"x": "s"})(d) }, func(d *draft) { d.Description = "x" }, func(d *draft) { d.f.Description = "x" },
 	} {
 		if _, err := New(sample(change)); !strings.Contains(fmt.Sprint(err), "calls for format 2") {
 			t.Errorf("%d: %v", i, err)

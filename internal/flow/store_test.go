@@ -149,7 +149,9 @@ func TestStoresAreBounded(t *testing.T) {
 		for i := range stores {
 			steps = append(steps, put(fmt.Sprint("p", i), fmt.Sprint("s", i), "a"))
 		}
-		c, err := contract.New(ct.Spec(ct.Of(value.Record, "x", of), ct.Arg{}, steps...))
+		spec := ct.Spec(ct.Of(value.Record, "x", of), ct.Arg{}, steps...)
+		ct.Add(&spec, "g", get("a", "s0")) // which adds no atom
+		c, err := contract.New(spec)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -11,7 +11,7 @@ import (
 
 func TestAViewIsAnAtomOfItsOwn(t *testing.T) {
 	for _, c := range []struct{ paths, atoms, folded string }{
-		{"name|prefix(3)", "name|prefix(3)", ""},
+		{"name|prefix(3) name|prefix(3)", "name|prefix(3)", ""},
 		{"name|prefix(3) name", "name", ""},
 		{"name|prefix(3) name|prefix(12) name|suffix(1) name|prefix(12)", "name|prefix(12) name|suffix(1)", ""},
 		{"name|pseudonym name", "name name|pseudonym", ""},

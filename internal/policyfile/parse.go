@@ -18,7 +18,7 @@ import (
 
 const version = 1
 
-var fileKeys = []string{"timing", "routes", "signers", "log", "undeclared-secrets", "version"}
+var fileKeys = []string{"timing", "routes", "signers", "log", "undeclared-secrets", "classes", "version"}
 
 // parse fills f in. Its errors start with the path and the line.
 func (f *file) parse(data []byte, read func(string) ([]byte, error)) error {
@@ -56,6 +56,8 @@ func (f *file) set(key string, value any, read func(string) ([]byte, error)) err
 		return f.setTiming(value)
 	case "signers":
 		return f.setSigners(value, read)
+	case "classes":
+		return f.setClasses(value)
 	default:
 		return f.unknown("", key, fileKeys)
 	}

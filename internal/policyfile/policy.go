@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"example.com/cordon/internal/egress"
@@ -34,6 +35,7 @@ type file struct {
 	noRoutes, onlyDeclared bool
 	log                    bool
 	signers                *signer.Allowed
+	classes                []*class
 }
 
 // Load reads the files at paths, and those that they name, with read. It passes over
@@ -129,8 +131,19 @@ func (p Policy) Principals(key string, now time.Time) (names string) {
 }
 
 // Bundle checks who signed a contract, and what it lets reach each service.
-func (p Policy) Bundle(_ *flow.Analysis, key string, now time.Time) Breaches {
-	return p.Signer(key, now)
+func (p Policy) Bundle(a *flow.Analysis, key string, now time.Time) Breaches {
+	return append(p.Signer(key, now), p.flows(func() reach { return newReach(a) })...)
+}
+
+// flows checks the classes. Only a policy that has some pays for derive.
+func (p Policy) flows(derive func() reach) (found Breaches) {
+	derive = sync.OnceValue(derive)
+	for _, f := range p.files {
+		if f.classes != nil {
+			found = append(found, f.check(derive())...)
+		}
+	}
+	return found
 }
 
 // A Call is what the policy needs to know of the calls of one function.
@@ -151,9 +164,11 @@ func (p Policy) Own(c Call) Breaches {
 	})
 }
 
-// Call checks what the caller's choices add to a contract, which must pass Bundle too.
+// Call checks what the caller's choices add to a contract, which must pass Bundle too:
+// a route takes fields to another place, and open timing reveals more of them.
 func (p Policy) Call(a *flow.Analysis, c Call) Breaches {
-	return append(p.Own(c), p.check(func(f *file) (found Breaches) {
+	found := p.Own(c)
+	for _, f := range p.files {
 		if f.timing != nil && !slices.Contains(f.timing, c.Timing) {
 			found = append(found, f.breach("timing", "the call would run with --timing %s, and only these are allowed: %s", c.Timing, strings.Trim(fmt.Sprint(f.timing), "[]")))
 		}
@@ -162,7 +177,13 @@ func (p Policy) Call(a *flow.Analysis, c Call) Breaches {
 				found = append(found, f.breach("undeclared-secrets", "%s never declared --secret %s", a.Contract.Name(), text.List(secrets)))
 			}
 		}
-		return found
+	}
+	return append(found, p.flows(func() reach {
+		r := newReach(a)
+		if r.route(c); c.Timing == engine.Open {
+			r.openTiming(c.Function)
+		}
+		return r
 	})...)
 }
 

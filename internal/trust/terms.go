@@ -33,6 +33,8 @@ type Terms struct {
 	Secrets []Secret               `json:"secrets,omitempty"`
 	// Images are listed because an image is not the author's to send: it may be one that the caller saved.
 	Images []string `json:"images,omitempty"`
+	// Stores are what the contract may keep between calls, by name.
+	Stores []string `json:"stores,omitempty"`
 	// Parallel lets steps overlap, which hides their timing less fully than padding does.
 	Parallel bool `json:"parallel,omitempty"`
 	// Signer is the fingerprint of the key that signed the contract. With one, a pin admits no other key's updates.
@@ -92,7 +94,9 @@ func needs(a *flow.Analysis) Terms {
 		t.Images = append(t.Images, explain.Images(f)...)
 		for _, step := range f.Order {
 			t.MaxMemory = max(t.MaxMemory, step.Task.Limits.Memory)
-			t.Kinds = append(t.Kinds, step.Task.Kind)
+			if step.Store == nil {
+				t.Kinds = append(t.Kinds, step.Task.Kind)
+			}
 			if step.Task.Kind == contract.VM {
 				tiers = append(tiers, step.Task.Tier)
 			}
@@ -110,6 +114,9 @@ func needs(a *flow.Analysis) Terms {
 				}
 			}
 		}
+	}
+	for _, store := range a.Stores {
+		t.Stores = append(t.Stores, store.Name)
 	}
 	if len(tiers) > 0 {
 		t.MinTier = slices.Min(tiers)
@@ -162,6 +169,9 @@ func (t Terms) lacks(n Terms) (found []string) {
 	for _, image := range beyond(n.Images, t.Images) {
 		add("it needs a new image, %s", image)
 	}
+	for _, store := range beyond(n.Stores, t.Stores) {
+		add("it has a new store, %s", store)
+	}
 	return found
 }
 
@@ -202,6 +212,7 @@ func (t Terms) String() string {
 	count(len(t.Relays), "relay")
 	count(len(t.Secrets), "secret")
 	count(len(t.Images), "image")
+	count(len(t.Stores), "store")
 	if t.Parallel {
 		words = append(words, "parallel")
 	}

@@ -33,7 +33,7 @@ linters:
             - {pkg: os, desc: these packages do no I/O}
             - {pkg: net/http, desc: these packages do no I/O}
         plan:
-          files: ["**/internal/plan/*.go", "!$test"]
+          files: ["**/internal/{plan,policyfile}/*.go", "!$test"]
           list-mode: lax
           deny:
             - {pkg: os, desc: planning does no I/O}
@@ -56,7 +56,7 @@ linters:
             - {pkg: example.com/cordon/internal/release, desc: a sandbox has no say in what comes out}
             - {pkg: example.com/cordon/internal/trust, desc: a sandbox has no say in what is endorsed}
         deciders:
-          files: ["**/internal/{egress,engine,release,trust}/*.go", "!$test"]
+          files: ["**/internal/{egress,engine,policyfile,release,trust}/*.go", "!$test"]
           list-mode: lax
           deny:
             - {pkg: example.com/cordon/internal/sandbox, desc: one decision serves every kind of sandbox}

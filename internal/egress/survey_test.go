@@ -33,3 +33,11 @@ func TestSurveyNamesRealDestinationsAndNoSecret(t *testing.T) {
 		}
 	}
 }
+
+func TestGrantedReadsNoSecret(t *testing.T) {
+	s, _ := policy.ParseService("https://a.b.test/v1")
+	cfg := egress.Config{Secrets: []string{"UNSET_ONE@a.b.test", "UNSET_TWO@c.b.test", "UNSET_ALL@*.b.test"}}
+	if got := fmt.Sprint(cfg.Granted(s)); got != "[UNSET_ONE UNSET_ALL]" {
+		t.Errorf("got %s", got)
+	}
+}

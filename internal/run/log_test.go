@@ -61,6 +61,16 @@ func TestNothingRunsOffTheRecord(t *testing.T) {
 	})
 }
 
+func TestThePolicyTurnsTheLogOn(t *testing.T) {
+	in(t, func(w *world) {
+		w.load(oneStep())
+		w.put(w.path("home/policy.toml"), "log = true")
+		_, err := w.call(xy)
+		w.must(err)
+		w.has(w.listed(), `"event":"run"`, `"intent"`)
+	})
+}
+
 func TestAReceiptThatCannotBeLogged(t *testing.T) {
 	for _, fails := range []bool{false, true} {
 		in(t, func(w *world) {

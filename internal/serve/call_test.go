@@ -86,6 +86,16 @@ func TestARevocationStopsTheNextCall(t *testing.T) {
 	w.want(w.page("/openapi.json"), 200, "!/v1/call")
 }
 
+func TestAPolicyBindsTheNextCall(t *testing.T) {
+	w := start(t, Config{})
+	path := filepath.Join(w.state.Home, "policy.toml")
+	w.want(w.post("ask", question), 200)
+	must(0, os.WriteFile(path, []byte("timing = ['full']"), 0o600))
+	w.want(w.post("ask", question), 403, "rule timing")
+	must(0, os.Remove(path))
+	w.want(w.post("ask", question), 200)
+}
+
 func TestWhatCannotBeOfferedIsLeftOut(t *testing.T) {
 	b, _ := open(t)
 	cfg := Config{Bundles: []*cordon.Bundle{b}, Token: token}

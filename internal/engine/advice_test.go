@@ -40,7 +40,7 @@ func TestRetryMustHoldForEveryFailedStep(t *testing.T) {
 func TestOnlyTheCallsErrorIsAdvised(t *testing.T) {
 	call := Call{Function: twoIdleSteps(t), Timing: Open, Tasks: []Task{endsWith{}, endsWith{errors.New("boom")}},
 		Advise: func(i int, err error) error { return fault.Advice{Service: "s", Status: 500 + i, Retry: true}.On(err) }}
-	call.Read(t.Context(), value.Value(`{"x":""}`))
+	_ = call.Read(t.Context(), value.Value(`{"x":""}`))
 	_, outcomes, err := call.Run(t.Context())
 	if err == nil || err.Error() != `step "b" failed: boom (s last answered 501; trying again could help)` || outcomes[1].Err.Error() != "boom" {
 		t.Errorf("got %v and %v", err, outcomes)

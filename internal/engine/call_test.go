@@ -316,7 +316,7 @@ func TestTheInputIsReadBeforeAnythingThatCanBeDated(t *testing.T) {
 	sizes := arg("rows[].n", ct.List(ct.U8))
 	call := newCall(t, ct.Spec(input, arg("a", sizes.Type), passes("a", sizes)), nil)
 	in := parse(t, input, sample)
-	call.Read(t.Context(), in)
+	_ = call.Read(t.Context(), in)
 	copy(in, strings.Replace(string(in), `"n":1`, `"n":9`, 1)) // a later read would find this
 	if got, _, err := call.Run(t.Context()); string(got) != `"AQID"` || !strings.Contains(string(in), `"n":9`) {
 		t.Errorf("got %s from %s: %v", got, in, err)

@@ -117,6 +117,7 @@ func (tr trial) play(t *testing.T, calls []pastCall) (seen string) {
 			}
 			time.Sleep(time.Until(start.Add(time.Duration(i+1) * time.Hour)))
 		}
+		synctest.Wait() // for requests that were let go as a call ended
 		slices.Sort(watcher.events)
 		seen = strings.Join(watcher.events, "\n")
 	})

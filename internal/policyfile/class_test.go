@@ -3,6 +3,7 @@ package policyfile
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"example.com/cordon/internal/contract"
@@ -37,7 +38,7 @@ func TestWhatAClassAllows(t *testing.T) {
 		{"stats", "email|suffix(3)", "email|suffix(3)"},
 		{"stats", "email|pseudonym", "email|pseudonym"},
 		{"geo", "zip|prefix(3)"}, {"geo", "zip|prefix(2)"},
-		{"geo", "zip|prefix(4)", "rule classes.postcode"},
+		{"geo", "zip|prefix(4)", "rule classes.postcode (/0/policy.toml:19)"},
 		{"other", "note|redact(name)"},
 	} {
 		expect(t, breaches(company(), spec(step("a", c[0], c[1]))), words(c[2])...)
@@ -84,6 +85,7 @@ func TestEveryClassAndFileMustAllow(t *testing.T) {
 	viewed := must(load("classes.all = {fields = ['*'], allow = ['a.example as domain']}"))
 	expect(t, breaches(viewed, spec(step("a", "a", "people[].email|domain"))))
 	expect(t, breaches(viewed, spec(step("a", "a", "people[].email|domain", "emails[]"))), "may get emails#length (in f) and emails[] (in f)")
+	expect(t, breaches(viewed, spec(step("a", "a", "people[].email|domain", "peop[]"))), "may get peop#length")
 	expect(t, breaches(viewed, spec(step("a", "a", "email", "name", "note", "zip", "billing.emailed"))), "note (in f) and zip (in f)")
 	expect(t, breaches(viewed, spec(step("a", "a", "email", "name", "note", "zip", "emails[]"))), "note (in f) and 1 more")
 }
@@ -124,6 +126,12 @@ func TestStores(t *testing.T) {
 		ct.Add(&s, "g", reads...)
 		expect(t, breaches(company(), s), words(breach)...)
 	}
+	// The first function to send a field is named, and no route.
+	twice := spec(step("a", "other", "email"))
+	twice.Functions["g"] = twice.Functions["f"]
+	if got := breaches(company(), twice); len(got) != 1 || !strings.HasSuffix(got[0], "may get email (in f)") {
+		t.Errorf("got %q", got)
+	}
 	// That a function was called is no field.
 	s := spec(keepsNothing...)
 	ct.Add(&s, "g", reads...)
@@ -152,6 +160,10 @@ func TestOpenTiming(t *testing.T) {
 	s.Parallel = true
 	ct.Add(&s, "g", append(reads, step("apart", "other"))...)
 	check(s, "https://stats.example may get email (under --timing open)")
+	// A put that comes first has nothing to give away.
+	s = spec(append(keepsNothing, step("a", "fraud", "email", "put.some?"), step("b", "other", "zip", "name", "put.some?"))...)
+	ct.Add(&s, "g", reads...)
+	check(s, "https://other.example may get email (under --timing open)")
 }
 
 func TestRoutes(t *testing.T) {

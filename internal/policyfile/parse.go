@@ -44,14 +44,12 @@ func (f *file) set(key string, value any, read func(string) ([]byte, error)) err
 		if value != int64(version) {
 			return f.flaw(key, "write version = %d, or leave it out", version)
 		}
-	case "routes", "undeclared-secrets", "log":
-		on, ok := value.(bool)
-		if !ok {
-			return f.flaw(key, "%s must be true or false, with no quotes", key)
-		}
-		f.noRoutes = f.noRoutes || key == "routes" && !on
-		f.onlyDeclared = f.onlyDeclared || key == "undeclared-secrets" && !on
-		f.log = f.log || key == "log" && on
+	case "routes":
+		return f.setIf(&f.noRoutes, key, value, false)
+	case "undeclared-secrets":
+		return f.setIf(&f.onlyDeclared, key, value, false)
+	case "log":
+		return f.setIf(&f.log, key, value, true)
 	case "timing":
 		return f.setTiming(value)
 	case "signers":
@@ -61,6 +59,15 @@ func (f *file) set(key string, value any, read func(string) ([]byte, error)) err
 	default:
 		return f.unknown("", key, fileKeys)
 	}
+	return nil
+}
+
+// setIf turns a rule on if its key has the strict value.
+func (f *file) setIf(rule *bool, key string, value any, strict bool) error {
+	if _, ok := value.(bool); !ok {
+		return f.flaw(key, "%s must be true or false, with no quotes", key)
+	}
+	*rule = value == strict
 	return nil
 }
 
@@ -114,7 +121,7 @@ func (f *file) unknown(table, key string, known []string) error {
 	hint := text.Suggest(key, known)
 	switch {
 	case hint != "":
-	case table != "" && slices.Contains(fileKeys, key):
+	case slices.Contains(fileKeys, key):
 		hint = ": move it above the first [table]"
 	default:
 		hint = ": the keys here are " + text.List(known)

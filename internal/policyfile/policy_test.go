@@ -29,7 +29,7 @@ var (
 
 	input = ct.Of(value.Record, "email", ct.String, "name", ct.String, "note", ct.String, "zip", ct.String,
 		"billing", ct.Of(value.Record, "work-EMAIL", ct.String, "emailed", ct.String),
-		"emails", ct.List(ct.String), "contact", ct.Option(ct.String), "people", ct.List(ct.Of(value.Record, "email", ct.String)))
+		"emails", ct.List(ct.String), "peop", ct.List(ct.String), "contact", ct.Option(ct.String), "people", ct.List(ct.Of(value.Record, "email", ct.String)))
 )
 
 func must[T any](v T, err error) T {

@@ -168,8 +168,8 @@ func (s *service) holding(inClass func(field string) bool) holding {
 	h := holding{}
 	for atom, how := range s.sent {
 		// A view in a list or a case cannot be sent without that length or case, so it stands for them.
-		part, _, marker := strings.Cut(atom.Field, "#")
-		if atom.Field != flow.Called && inClass(atom.Field) && (!marker || !onTheWay[part]) {
+		part, _, _ := strings.Cut(atom.Field, "#")
+		if atom.Field != flow.Called && inClass(atom.Field) && !onTheWay[part] {
 			h[atom.View] = append(h[atom.View], fmt.Sprintf("%s (%s)", atom, how))
 		}
 		for _, hidden := range atom.View.Paths() {

@@ -30,7 +30,11 @@ type entry struct {
 func ParseAllowed(name string, data []byte) (Allowed, error) {
 	a := Allowed{name: name}
 	for i, line := range strings.Split(string(data), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if strings.Contains(line, "\r") {
+			return Allowed{}, fmt.Errorf("%s:%d: a line ends in CR alone: save the file with LF or CRLF", name, i+1)
+		}
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		e, err := parseEntry(line)
@@ -43,10 +47,10 @@ func ParseAllowed(name string, data []byte) (Allowed, error) {
 	return a, nil
 }
 
-var entrySyntax = regexp.MustCompile(`^("[^"\r]+"|[^"\s]+)[ \t]+([^\r]+)$`)
+var entrySyntax = regexp.MustCompile(`^("[^"]+"|[^"\s]+)[ \t]+(.+)$`)
 
 func parseEntry(line string) (entry, error) {
-	errSyntax := errors.New("write a name, any options, and then the line of a .pub file, as in: ada@example.com ssh-ed25519 AAAA..., with LF or CRLF after it")
+	errSyntax := errors.New("write a name, any options, and then the line of a .pub file, as in: ada@example.com ssh-ed25519 AAAA...")
 	m := entrySyntax.FindStringSubmatch(line)
 	if m == nil {
 		return entry{}, errSyntax
@@ -123,7 +127,7 @@ func parseTime(written string) (time.Time, error) {
 		zone = time.UTC
 	}
 	for _, layout := range []string{"20060102", "200601021504", "20060102150405"} {
-		if t, err := time.ParseInLocation(layout, digits, zone); err == nil && t.Unix() > 0 {
+		if t, _ := time.ParseInLocation(layout, digits, zone); t.Unix() > 0 { // a failure gives the year 1
 			return t, nil
 		}
 	}

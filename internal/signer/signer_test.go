@@ -200,7 +200,7 @@ func TestATimeIsLocalUnlessItSaysZ(t *testing.T) {
 
 func TestNoLineIsIgnored(t *testing.T) {
 	for line, words := range map[string]string{
-		"KEY": "write a name", "ada": "write a name", "ada ssh-ed25519 AAAA": "write a name", "ada KEY\rbob KEY": "write a name",
+		"KEY": "write a name", "ada": "write a name", "ada ssh-ed25519 AAAA": "write a name", "# ours\rada KEY": "CR alone",
 		"!ada KEY":                                    "no one's",
 		"ada cert-authority KEY":                      "cert-authority is not supported",
 		`ada namespace="git" KEY`:                     `did you mean "namespaces"`,

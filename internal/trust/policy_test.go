@@ -111,6 +111,8 @@ func TestAChangeOfPolicyBindsTheNextCall(t *testing.T) {
 			}
 		}
 	}
+	save(s.policies[0], noZip)
+	refused(t, bare.Recheck(), "rule classes.zip")
 	save(s.policies[0], "log = true\nroutes = false")
 	if bare.MustLog() || bare.Recheck() != nil || !bare.MustLog() {
 		t.Error("log = true was not noticed")
@@ -150,6 +152,19 @@ func TestThePolicyIsReadOnlyIfItMayHaveChanged(t *testing.T) {
 		if must(s.Policy()).Logs() != strings.Contains(text, "true") {
 			t.Errorf("missed %q", text)
 		}
+	}
+}
+
+func TestClassesAreCheckedOnlyOnAChange(t *testing.T) {
+	cost := func(policy string) float64 {
+		s, a := governed(t), version("1")
+		save(s.policies[0], policy)
+		must(0, s.endorse(a, Choice{}, now))
+		proof := must(must(s.Check(a, nil)).For(policyfile.Call{Function: a.Functions[0]}))
+		return testing.AllocsPerRun(10, func() { must(0, proof.recheckPolicy(now)) })
+	}
+	if with, without := cost("classes.name.fields = ['name']"), cost(""); with > without+5 {
+		t.Errorf("%v allocations with a class, and %v without", with, without)
 	}
 }
 

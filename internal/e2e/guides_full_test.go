@@ -30,6 +30,14 @@ func TestFullGuides(t *testing.T) {
 	}
 }
 
+func TestFullOnboardingGuide(t *testing.T) {
+	source, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	checkGuide(t, "onboarding", "~/cordon", fmt.Sprintf("%q", source))
+}
+
 // checkGuide follows a guide, after it has replaced each old text of oldnew with the new.
 func checkGuide(t *testing.T, name string, oldnew ...string) {
 	page, err := os.ReadFile(filepath.Join("../../docs/guides", name+".md"))

@@ -174,9 +174,9 @@ func (v View) Words(field string) string {
 		return "a pseudonym of " + field
 	case Redact:
 		if v.arg == "" {
-			return field + " with tags in place of emails, phone and card numbers"
+			return field + " without the emails, phone and card numbers in it"
 		}
-		return field + " with tags in place of emails, phone and card numbers, and the words of " + text.List(v.Paths())
+		return field + " without the emails, phone and card numbers in it, or the words of " + text.List(v.Paths())
 	}
 	return field
 }

@@ -147,8 +147,8 @@ func TestWords(t *testing.T) {
 	for source, want := range map[string]string{
 		"": "x", "prefix(3)": "the first 3 characters of x", "suffix(1)": "the last character of x", "domain": "the domain of x",
 		"band(0.5)": "x rounded down to a multiple of 0.5", "pseudonym": "a pseudonym of x",
-		"redact":      "x with tags in place of emails, phone and card numbers",
-		"redact(b,a)": "x with tags in place of emails, phone and card numbers, and the words of a and b",
+		"redact":      "x without the emails, phone and card numbers in it",
+		"redact(b,a)": "x without the emails, phone and card numbers in it, or the words of a and b",
 	} {
 		if got := parse(t, source).Words("x"); got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -66,12 +66,19 @@ func parseGrant(s string) (g grant, err error) {
 func (r Rule) Check(a *flow.Analysis) error {
 	var known []string
 	var breaches []error
+	forms := textForms(a)
 	for _, f := range a.Functions {
 		for _, field := range Fields(f) {
 			known = append(known, field.Atom)
 		}
 		for _, e := range f.Exposures {
-			allowed := func(atom string) bool { return r.allows(e.Parsed, flow.ParseAtom(atom)) }
+			allowed := func(name string) bool {
+				atom := flow.ParseAtom(name)
+				// Comparing a redacted text with another form of it shows the words that were replaced.
+				compared := len(forms[[2]string{e.Parsed.Host(), atom.Field}]) > 1
+				shown := func(path string) bool { return compared && !r.allows(e.Parsed, flow.Atom{Field: path}) }
+				return r.allows(e.Parsed, atom) && !slices.ContainsFunc(atom.View.Paths(), shown)
+			}
 			if got := slices.DeleteFunc(slices.Clone(e.Atoms), allowed); len(got) > 0 {
 				breaches = append(breaches, fault.Refused("the rule %q is broken: in %s, %s may get %s", r.text, f.Name, e.URL, text.List(Parts(got))))
 			}
@@ -81,6 +88,24 @@ func (r Rule) Check(a *flow.Analysis) error {
 		return fault.Invalid("the rule %.200q names no field of %s%s", r.text, a.Contract.Name(), text.Suggest(r.part, known))
 	}
 	return errors.Join(breaches...)
+}
+
+// textForms returns, by host and field, the views in which that host may get that field.
+func textForms(a *flow.Analysis) map[[2]string]map[view.View]bool {
+	forms := map[[2]string]map[view.View]bool{}
+	for _, f := range a.Functions {
+		for _, e := range f.Exposures {
+			for _, name := range e.Atoms {
+				atom := flow.ParseAtom(name)
+				key := [2]string{e.Parsed.Host(), atom.Field}
+				if forms[key] == nil {
+					forms[key] = map[view.View]bool{}
+				}
+				forms[key][atom.View] = true
+			}
+		}
+	}
+	return forms
 }
 
 // allows reports whether s may get an atom, be it stored or not. All of s must lie within one of the rule's services.

@@ -125,3 +125,13 @@ func TestRulesOnViewsAndStores(t *testing.T) {
 		}
 	}
 }
+
+func TestATextBesideItsRedactionShowsTheWords(t *testing.T) {
+	rule, err := ParseRule("name reaches no service")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := rule.Check(analyze(t, sends(sender("geo", "note", "note|redact(name)")))); !errors.Is(err, fault.ErrRefused) {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}

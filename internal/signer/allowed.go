@@ -50,7 +50,7 @@ func ParseAllowed(name string, data []byte) (Allowed, error) {
 var entrySyntax = regexp.MustCompile(`^("[^"]+"|[^"\s]+)[ \t]+(.+)$`)
 
 func parseEntry(line string) (entry, error) {
-	errSyntax := errors.New("write a name, any options, and then the line of a .pub file, as in: ada@example.com ssh-ed25519 AAAA...")
+	errSyntax := errors.New("write a name, any options, and then the line of a .pub file, as in: ada@example.com ssh-ed25519 KEY")
 	m := entrySyntax.FindStringSubmatch(line)
 	if m == nil {
 		return entry{}, errSyntax

@@ -58,7 +58,7 @@ const noZip = "classes.zip.fields = ['zip']"
 
 func TestWherePoliciesAre(t *testing.T) {
 	t.Setenv("ProgramData", "D:")
-	if got := append(Open("home").policies, machinePolicy("windows")); !slices.Equal(got, []string{"/etc/cordon/policy.toml", "home/policy.toml", "D:/cordon/policy.toml"}) {
+	if got := slices.Concat(Open("home").policies, []string{machinePolicy("windows")}); !slices.Equal(got, []string{"/etc/cordon/policy.toml", "home/policy.toml", "D:/cordon/policy.toml"}) {
 		t.Errorf("got %q", got)
 	}
 }

@@ -45,7 +45,7 @@ func newBatch(t *testing.T, call Call, jobs int, rate float64, inputs ...value.V
 	b := &Batch{Function: call.Function, Timing: call.Timing, Finished: &table{}, PseudonymKey: testKey}
 	for _, task := range call.Tasks {
 		b.Steps = append(b.Steps, BatchStep{Jobs: jobs, Rate: rate, Bound: &table{}, Results: &table{},
-			Open: func() Task { return &fakeTask{body: task.(*fakeTask).body} }})
+			Open: func() Task { return &fakeTask{body: task.(*fakeTask).body, width: task.Width()} }})
 	}
 	for _, input := range inputs {
 		if err := b.Add(t.Context(), input); err != nil {

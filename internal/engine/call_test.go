@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,7 @@ type fakeTask struct {
 	body
 	starting, ending time.Duration
 	broken           error
+	width            int // if not 3
 	ended            int
 }
 
@@ -34,7 +36,7 @@ func (f *fakeTask) Call(ctx context.Context, args []value.Value) (value.Value, e
 	return f.body(ctx, args)
 }
 func (f *fakeTask) Ready(context.Context) error { time.Sleep(f.starting); return f.broken }
-func (f *fakeTask) Width() int                  { return 3 }
+func (f *fakeTask) Width() int                  { return cmp.Or(f.width, 3) }
 func (f *fakeTask) End(context.Context)         { f.ended++; time.Sleep(f.ending) }
 
 // on reads an input and runs.

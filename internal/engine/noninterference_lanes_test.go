@@ -118,7 +118,7 @@ type modelTask struct {
 	garbage       atomic.Bool
 }
 
-func (m *modelTask) Width() int { return 3 }
+func (m *modelTask) Width() int { return widthOf(m.step) }
 
 func (m *modelTask) Ready(context.Context) error {
 	if m.breach == inOrder {

@@ -46,11 +46,20 @@ func decidedBy(told string) generator {
 	return newGenerator(h.Sum64())
 }
 
+// widthOf has a store take an each in order, as a real one does. Elements that
+// came at one instant would race, and two runs would differ with no leak.
+func widthOf(step flow.Step) int {
+	if step.Store != nil {
+		return 1
+	}
+	return 3
+}
+
 // hostileTasks leak all that they can. Each tells its services its arguments,
 // and lets them decide its result, its duration and whether it fails.
 func (v *witness) hostileTasks(f *flow.Function) (tasks []Task) {
 	for _, step := range f.Order {
-		tasks = append(tasks, &fakeTask{body: func(ctx context.Context, args []value.Value) (value.Value, error) {
+		tasks = append(tasks, &fakeTask{width: widthOf(step), body: func(ctx context.Context, args []value.Value) (value.Value, error) {
 			told := fmt.Sprintf("%s%s", step.Name, args)
 			v.hear(step, told)
 			g := decidedBy(told)

@@ -52,6 +52,7 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 		}
 	}
 	h.Cache.Notice, h.Cache.Keep, h.Trust.Record = events.Notice, image.Irreplaceable, h.logEndorsement
+	h.Stores.Notice = events.Notice
 	h.Cache.Max, err = cacheMax()
 	return h, err
 }

@@ -163,11 +163,13 @@ func (f *file) open(path string, readOnly bool, use func(*bbolt.DB) error) (err 
 			err = f.damaged(problem)
 		}
 	}()
-	// Its own lock is free, unless a program other than Cordon has the file.
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{ReadOnly: readOnly, Timeout: time.Second, NoStatistics: true})
-	if _, system := errors.AsType[syscall.Errno](err); system || errors.Is(err, berrors.ErrTimeout) {
+	switch _, system := errors.AsType[syscall.Errno](err); {
+	case system:
 		return fmt.Errorf("cannot open the store %s: %w", f.name, err)
-	} else if err != nil {
+	case errors.Is(err, berrors.ErrTimeout): // for bbolt's own lock, which an Open that panicked never ends
+		return fmt.Errorf("the store %s is open in another program, or is damaged; cordon store list may say which", f.name)
+	case err != nil:
 		return f.damaged(err)
 	}
 	defer db.Close()

@@ -22,6 +22,9 @@ import (
 
 // A Folder has all of a caller's stores. It is safe for concurrent use.
 type Folder struct {
+	// Notice, if set before use, is told when looking after a store has to wait.
+	Notice store.Notice
+
 	dir   string
 	files sync.Map // of *file, by name
 }

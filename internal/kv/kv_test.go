@@ -251,8 +251,12 @@ func TestAWaitForTheLockEndsWithItsContext(t *testing.T) {
 		t.Errorf("got %v, with %d waiting", err, u.waiting())
 	}
 	u.must(Claim(t.Context(), []*Store{u.folder.Use("shop", "", declare("other", account(), 0, 1))}))
+	ctx, cancel = context.WithCancel(t.Context())
+	u.folder.Notice = func(string, ...any) { cancel() }
+	u.fails(u.folder.Clear(ctx, name), "stopped waiting for the store shop/zones")
 	u.must(lock.Close())
-	u.get("a", "")
+	u.folder.Notice = nil
+	u.has(0, 0)
 }
 
 func TestForgetLeavesNoByteInTheFile(t *testing.T) {
@@ -294,6 +298,8 @@ func TestADamagedStoreIsReportedAndCanBeCleared(t *testing.T) {
 			u.must(os.WriteFile(u.file.path, damage(u.raw()), 0o600))
 			u.fails(Claim(t.Context(), []*Store{u.Store}), "shop/zones is damaged", "cordon store clear shop/zones")
 			_, err := u.Put(t.Context(), quoted("a"), quoted("2"))
+			u.fails(err, "is damaged")
+			_, err = u.folder.Prune(t.Context())
 			u.fails(err, "is damaged")
 			u.must(u.folder.Clear(t.Context(), name))
 			u.put("a", "3", "")

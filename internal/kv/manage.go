@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"go.etcd.io/bbolt"
 
@@ -30,16 +31,18 @@ func (d *Folder) Names() (names []string, err error) {
 	return names, err
 }
 
-// existing returns the file of a name that a user typed.
-func (d *Folder) existing(name string) (*file, error) {
-	names, err := d.Names()
-	if err == nil && !slices.Contains(names, name) {
-		err = noStore(name)
+// visit asks something of the store whose name a user typed.
+func (d *Folder) visit(ctx context.Context, name string, a access, do func(*file, *bbolt.Tx) error) error {
+	if names, err := d.Names(); err != nil {
+		return err
+	} else if !slices.Contains(names, name) {
+		return noStore(name)
 	}
-	if err != nil {
-		return nil, err
+	if d.Notice != nil {
+		defer time.AfterFunc(time.Second, func() { d.Notice("waiting for the store %s", name) }).Stop()
 	}
-	return d.file(name), nil
+	f := d.file(name)
+	return f.ask(ctx, a, func(tx *bbolt.Tx) error { return do(f, tx) })
 }
 
 func noStore(name string) error {
@@ -55,21 +58,17 @@ type Info struct {
 // Info returns a store's record and size.
 func (d *Folder) Info(ctx context.Context, name string) (Info, error) {
 	var info Info
-	f, err := d.existing(name)
-	if err == nil {
-		err = f.ask(ctx, reads, func(tx *bbolt.Tx) error {
-			if tx == nil {
-				return noStore(name)
-			}
-			r, err := f.record(tx)
-			if err == nil {
-				e := entriesOf(tx)
-				info = Info{r, int64(e.byKey.Sequence()), e.size()}
-			}
-			return err
-		})
-	}
-	if err != nil {
+	if err := d.visit(ctx, name, reads, func(f *file, tx *bbolt.Tx) error {
+		if tx == nil {
+			return noStore(name)
+		}
+		r, err := f.record(tx)
+		if err == nil {
+			e := entriesOf(tx)
+			info = Info{r, int64(e.byKey.Sequence()), e.size()}
+		}
+		return err
+	}); err != nil {
 		return Info{}, err
 	}
 	return info, nil
@@ -77,11 +76,7 @@ func (d *Folder) Info(ctx context.Context, name string) (Info, error) {
 
 // Clear removes a store with its record, even if it is damaged. Its lock files stay, since others may be waiting for them.
 func (d *Folder) Clear(ctx context.Context, name string) error {
-	f, err := d.existing(name)
-	if err != nil {
-		return err
-	}
-	return f.ask(ctx, manages, func(*bbolt.Tx) error { return os.Remove(f.path) })
+	return d.visit(ctx, name, manages, func(f *file, _ *bbolt.Tx) error { return os.Remove(f.path) })
 }
 
 // Forget removes a key's entry, and reports whether there was one. No value that the key ever had stays in the file.
@@ -115,13 +110,11 @@ func (d *Folder) Prune(ctx context.Context) (total int, err error) {
 
 // erase removes entries, and then overwrites their bytes.
 func (d *Folder) erase(ctx context.Context, name string, remove func(entries) error) error {
-	f, err := d.existing(name)
-	if err != nil {
-		return err
-	}
-	return f.ask(ctx, manages, func(*bbolt.Tx) error {
-		if _, err := os.Lstat(f.path); err != nil { // it has just been cleared
+	return d.visit(ctx, name, manages, func(f *file, _ *bbolt.Tx) error {
+		if info, err := os.Stat(f.path); err != nil { // it has just been cleared
 			return err
+		} else if info.Size() == 0 { // which bbolt would take for a new database
+			return f.damaged("its file is empty")
 		}
 		err := f.update(f.path, func(tx *bbolt.Tx) error {
 			if _, err := f.record(tx); err != nil {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -109,7 +110,7 @@ func TestFullStoresSurviveKills(t *testing.T) {
 		})
 	}
 	servers.Wait()
-	all := append(keys[0], keys[1]...)
+	all := slices.Concat(keys[:]...)
 	w.checkStored(all)
 	w.cordon("store", "forget", "shop/s", all[0]) // which would overwrite any page that is wrongly listed as free
 	w.checkStored(all[1:])

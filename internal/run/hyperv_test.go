@@ -163,7 +163,7 @@ func TestFullHyperVPrune(t *testing.T) {
 		t.Errorf("the first time: %v\n%s", err, log)
 	}
 	standIn.Quirk(t, "fail-Remove-VM", false)
-	if err := h.Prune(host.PruneOptions{}); err != nil || len(standIn.VMs(t)) > 0 {
+	if err := h.Prune(t.Context(), host.PruneOptions{}); err != nil || len(standIn.VMs(t)) > 0 {
 		t.Errorf("the second time, %v is left: %v", standIn.VMs(t), err)
 	}
 }

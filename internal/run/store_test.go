@@ -160,7 +160,7 @@ func TestAStoreThatAnotherProcessHolds(t *testing.T) {
 		}
 
 		w.runner.claimWait = 300 * time.Millisecond
-		w.turnedAway(&Call{Input: []byte(xy)}, "stopped waiting for the store test/s")
+		w.is(w.turnedAway(&Call{Input: []byte(xy)}), context.DeadlineExceeded, "stopped waiting for the store test/s")
 		w.has(w.said(), "waiting for another command to finish with a store")
 
 		w.must(lock.Close())

@@ -66,7 +66,7 @@ func parseGrant(s string) (g grant, err error) {
 func (r Rule) Check(a *flow.Analysis) error {
 	var known []string
 	var breaches []error
-	forms := textForms(a)
+	undone := compared(a)
 	for _, f := range a.Functions {
 		for _, field := range Fields(f) {
 			known = append(known, field.Atom)
@@ -74,9 +74,9 @@ func (r Rule) Check(a *flow.Analysis) error {
 		for _, e := range f.Exposures {
 			allowed := func(name string) bool {
 				atom := flow.ParseAtom(name)
-				// Comparing a redacted text with another form of it shows the words that were replaced.
-				compared := len(forms[[2]string{e.Parsed.Host(), atom.Field}]) > 1
-				shown := func(path string) bool { return compared && !r.allows(e.Parsed, flow.Atom{Field: path}) }
+				shown := func(path string) bool {
+					return undone[form{e.Parsed, atom.Field, atom.View}] && !r.allows(e.Parsed, flow.Atom{Field: path})
+				}
 				return r.allows(e.Parsed, atom) && !slices.ContainsFunc(atom.View.Paths(), shown)
 			}
 			if got := slices.DeleteFunc(slices.Clone(e.Atoms), allowed); len(got) > 0 {
@@ -90,22 +90,41 @@ func (r Rule) Check(a *flow.Analysis) error {
 	return errors.Join(breaches...)
 }
 
-// textForms returns, by host and field, the views in which that host may get that field.
-func textForms(a *flow.Analysis) map[[2]string]map[view.View]bool {
-	forms := map[[2]string]map[view.View]bool{}
+// A form is a view of a field that a service may get.
+type form struct {
+	to    policy.Service
+	field string
+	view  view.View
+}
+
+// compared returns the redactions whose host may also get their text in another form, which shows the words that were replaced.
+func compared(a *flow.Analysis) map[form]bool {
+	byField, found := map[string]map[form]bool{}, map[form]bool{}
 	for _, f := range a.Functions {
 		for _, e := range f.Exposures {
 			for _, name := range e.Atoms {
 				atom := flow.ParseAtom(name)
-				key := [2]string{e.Parsed.Host(), atom.Field}
-				if forms[key] == nil {
-					forms[key] = map[view.View]bool{}
+				if byField[atom.Field] == nil {
+					byField[atom.Field] = map[form]bool{}
 				}
-				forms[key][atom.View] = true
+				byField[atom.Field][form{e.Parsed, atom.Field, atom.View}] = true
 			}
 		}
 	}
-	return forms
+	for _, forms := range byField {
+		for one := range forms {
+			if one.view.Kind != view.Redact {
+				continue
+			}
+			for other := range forms {
+				if other.view != one.view && other.to.SharesHost(one.to) {
+					found[one] = true
+					break
+				}
+			}
+		}
+	}
+	return found
 }
 
 // allows reports whether s may get an atom, be it stored or not. All of s must lie within one of the rule's services.

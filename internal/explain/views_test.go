@@ -131,7 +131,16 @@ func TestATextBesideItsRedactionShowsTheWords(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if err := rule.Check(analyze(t, sends(sender("geo", "note", "note|redact(name)")))); !errors.Is(err, fault.ErrRefused) {
-		t.Errorf("got %v, want a refusal", err)
+	for urls, want := range map[[2]string]error{
+		{"a.example.com/1", "a.example.com/2"}: fault.ErrRefused,
+		{"*.example.com/1", "a.example.com/2"}: fault.ErrRefused,
+		{"a.example.com/1", "*.example.com/2"}: fault.ErrRefused,
+		{"a.example.com", "b.example.com"}:     nil,
+	} {
+		spec := sends(sender("geo", "note"), sender("tax", "note|redact(name)"))
+		spec.Services["geo"], spec.Services["tax"] = contract.Service{URL: "https://" + urls[0]}, contract.Service{URL: "https://" + urls[1]}
+		if err := rule.Check(analyze(t, spec)); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", urls, err, want)
+		}
 	}
 }

@@ -347,3 +347,14 @@ func TestAStoreOfVersion1(t *testing.T) {
 		u.fails(Claim(t.Context(), []*Store{u.Store}), "has version 2", "upgrade")
 	})
 }
+
+func TestTheRecordHoldsWithinAStoresFirstTransaction(t *testing.T) {
+	wide := newUser(t, t.TempDir(), account("stored:f:email"), 0, 64<<20)
+	narrow := wide.folder.Use("shop", signer, declare("zones", account(), 0, 64<<20))
+	wide.must(wide.folder.Clear(t.Context(), name))
+	group := []*request{{access: writes, do: wide.widen}, {access: writes, do: narrow.widen}}
+	wide.must(wide.file.transact(group))
+	if group[0].err != nil || !errors.Is(group[1].err, fault.ErrRefused) {
+		t.Errorf("got %v and %v, want only the narrow version refused", group[0].err, group[1].err)
+	}
+}

@@ -49,8 +49,11 @@ func (f *file) record(tx *bbolt.Tx) (r Record, err error) {
 	return r, nil
 }
 
-// isNew reports whether nothing was ever committed to the file. A new database starts at transaction 1.
-func isNew(tx *bbolt.Tx) bool { return tx == nil || tx.Writable() && tx.ID() == 2 }
+// isNew reports whether nothing was ever written to the file, even by another request
+// in this transaction. A new database starts at transaction 1.
+func isNew(tx *bbolt.Tx) bool {
+	return tx == nil || tx.Writable() && tx.ID() == 2 && tx.Bucket(metaBucket) == nil
+}
 
 // check refuses a store whose record s does not cover. It returns the record widened, or nil if it needs no change.
 func (s *Store) check(tx *bbolt.Tx) (wider []byte, err error) {

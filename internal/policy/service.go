@@ -161,6 +161,9 @@ func (s Service) CoversHost(o Service) bool {
 	return s.wildcard && strings.HasSuffix(o.host, "."+s.host)
 }
 
+// SharesHost reports whether some host is one of both s's and o's.
+func (s Service) SharesHost(o Service) bool { return s.CoversHost(o) || o.CoversHost(s) }
+
 // Serves reports whether s is at origin, whatever the path.
 func (s Service) Serves(origin Service) bool {
 	return s.scheme == origin.scheme && s.port == origin.port && s.CoversHost(origin)
@@ -175,7 +178,7 @@ func (s Service) Admits(origin Service, path string) bool {
 // Overlaps reports whether one listener could be reached under both services.
 // Schemes do not keep them apart: a tunnel can speak HTTP.
 func (s Service) Overlaps(o Service) bool {
-	return s.port == o.port && (s.CoversHost(o) || o.CoversHost(s)) &&
+	return s.port == o.port && s.SharesHost(o) &&
 		(Under(s.prefix, o.prefix) || Under(o.prefix, s.prefix))
 }
 

@@ -10,6 +10,7 @@ import (
 	ct "example.com/cordon/internal/contract/contracttest"
 	"example.com/cordon/internal/egress"
 	"example.com/cordon/internal/engine"
+	"example.com/cordon/internal/value"
 )
 
 // company is the golden file of the format.
@@ -47,6 +48,28 @@ func TestWhatAClassAllows(t *testing.T) {
 	expect(t, breaches(company(), spec(step("a", "other", "note|redact(name,zip)", "note"))),
 		"words of name (by comparing two forms of note)", "words of zip")
 	expect(t, breaches(company(), spec(step("a", "other", "note|redact(billing.emailed)", "note"))))
+}
+
+func TestTwoFormsOfATextMeetAtAHostOrByARelay(t *testing.T) {
+	const breach = "may get words of name (by comparing two forms of note)"
+	p := must(load("classes.name = {fields = ['name']}"))
+	redacted, whole := step("redacted", "b", "note|redact(name)"), step("whole", "a", "note")
+	expect(t, breaches(p, spec(redacted, whole)))
+	expect(t, breaches(p, spec(step("redacted", "a b", "note|redact(name)"))))
+	expect(t, breaches(p, spec(whole, step("redacted", "b", "note|redact(name)", "ask"), step("ask", "a"))), "b.example "+breach)
+	expect(t, breaches(p, spec(redacted, step("whole", "a", "note", "ask"), step("ask", "b"))), "a.example "+breach)
+	for _, url := range []string{"https://b.example.com/1", "https://*.example.com/1"} {
+		s := spec(redacted, whole)
+		s.Services["a"], s.Services["b"] = contract.Service{URL: url}, contract.Service{URL: "https://b.example.com/2"}
+		expect(t, breaches(p, s), breach, breach)
+	}
+}
+
+func TestAViewExcusesNoFieldOfAnotherFunction(t *testing.T) {
+	s := spec(step("a", "stats", "emails[]|domain"))
+	s.Functions["g"] = contract.Function{Type: value.Func{Params: []value.Field{{Name: "emails", Type: ct.String}}}}
+	ct.Add(&s, "g", ct.Step{Name: "b", Services: "stats", Args: []ct.Arg{{Path: "emails", Type: ct.String}}})
+	expect(t, breaches(company(), s), "may get emails (in g)")
 }
 
 func TestAllowNamesAllOfAService(t *testing.T) {

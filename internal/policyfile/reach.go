@@ -20,6 +20,9 @@ type service struct {
 	sent    map[flow.Atom]string // with how, as in "in quote"
 	relays  []*service           // whose responses can reach it
 	targets []policy.Service     // of the routes that take its requests off this machine
+
+	forms      map[string][]view.View // of each field in sent
+	redactions map[flow.Atom]bool     // in sent, stored or not
 }
 
 func newReach(a *flow.Analysis) reach {
@@ -27,7 +30,7 @@ func newReach(a *flow.Analysis) reach {
 	for _, f := range a.Functions {
 		for _, e := range f.Exposures {
 			if r[e.URL] == nil {
-				r[e.URL] = &service{at: e.Parsed, sent: map[flow.Atom]string{}}
+				r[e.URL] = &service{at: e.Parsed, sent: map[flow.Atom]string{}, forms: map[string][]view.View{}, redactions: map[flow.Atom]bool{}}
 			}
 			r[e.URL].send(e.Atoms, "in "+f.Name)
 		}
@@ -43,7 +46,10 @@ func newReach(a *flow.Analysis) reach {
 func (s *service) send(atoms []string, how string) {
 	for _, name := range atoms {
 		if atom := flow.ParseAtom(name); s.sent[atom] == "" {
-			s.sent[atom] = how
+			s.sent[atom], s.forms[atom.Field] = how, append(s.forms[atom.Field], atom.View)
+			for range atom.View.Paths() {
+				s.redactions[flow.Atom{Field: atom.Field, View: atom.View}] = true
+			}
 		}
 	}
 }
@@ -74,23 +80,42 @@ func (r reach) route(c Call) {
 	}
 }
 
-// sources returns s, and then each service whose knowledge can come to it by any chain of relays.
+// host returns the services that may be at s's host, at any path. s is among them.
+func (s *service) host(all []*service) []*service {
+	return slices.DeleteFunc(slices.Clone(all), func(other *service) bool { return !s.at.SharesHost(other.at) })
+}
+
+// sources returns found, and then each service whose knowledge can come to them by any chain of relays.
 // A service remembers, and so may answer with what any function sent to any path of its host.
-func sources(s *service, all []*service) []*service {
-	found, seen, relaying := []*service{s}, map[*service]bool{s: true}, map[*service]bool{}
+func sources(all []*service, found ...*service) []*service {
+	seen, relaying := map[*service]bool{}, map[*service]bool{}
 	for i := 0; i < len(found); i++ {
 		for _, from := range found[i].relays {
 			if relaying[from] {
 				continue
 			}
 			relaying[from] = true
-			for _, other := range all {
-				if !seen[other] && (from.at.CoversHost(other.at) || other.at.CoversHost(from.at)) {
+			for _, other := range from.host(all) {
+				if !seen[other] {
 					found, seen[other] = append(found, other), true
 				}
 			}
 		}
 	}
+	return found
+}
+
+// compared returns the redactions that some of pool are sent, of texts that some are also sent in another form.
+func compared(pool []*service) map[flow.Atom]bool {
+	found := map[flow.Atom]bool{}
+	for _, s := range pool {
+		maps.Copy(found, s.redactions)
+	}
+	maps.DeleteFunc(found, func(atom flow.Atom, _ bool) bool {
+		return !slices.ContainsFunc(pool, func(s *service) bool {
+			return slices.ContainsFunc(s.forms[atom.Field], func(v view.View) bool { return v != atom.View })
+		})
+	})
 	return found
 }
 
@@ -103,12 +128,15 @@ func (f *file) check(r reach) (found Breaches) {
 	held := map[*class]map[*service]holding{}
 	for _, c := range f.classes {
 		held[c] = map[*service]holding{}
-		for _, s := range all {
-			held[c][s] = s.holding(func(field string) bool { return f.has(c, field) })
+	}
+	for _, s := range all {
+		undone := compared(sources(all, s.host(all)...))
+		for _, c := range f.classes {
+			held[c][s] = s.holding(func(field string) bool { return f.has(c, field) }, undone)
 		}
 	}
 	for _, s := range all {
-		from := sources(s, all)
+		from := sources(all, s)
 		for _, c := range f.classes {
 			for i, to := range append([]policy.Service{s.at}, s.targets...) {
 				what := c.excess(to, from, held[c])
@@ -151,13 +179,11 @@ func (c *class) excess(to policy.Service, from []*service, held map[*service]hol
 // A holding is what a service is sent of one class, in words, by view.
 type holding map[view.View][]string
 
-func (s *service) holding(inClass func(field string) bool) holding {
-	views, onTheWay := map[string]map[view.View]bool{}, map[string]bool{}
+// holding returns that of one class. undone are the redactions that s could compare with another form of their text.
+func (s *service) holding(inClass func(field string) bool, undone map[flow.Atom]bool) holding {
+	onTheWay := map[string]bool{}
 	for atom := range s.sent {
-		if views[atom.Field] == nil {
-			views[atom.Field] = map[view.View]bool{}
-		}
-		if views[atom.Field][atom.View] = true; !atom.View.Whole() && inClass(atom.Field) {
+		if !atom.View.Whole() && inClass(atom.Field) {
 			for i, char := range atom.Field {
 				if char == '.' || char == '[' {
 					onTheWay[atom.Field[:i]] = true
@@ -168,13 +194,17 @@ func (s *service) holding(inClass func(field string) bool) holding {
 	h := holding{}
 	for atom, how := range s.sent {
 		// A view in a list or a case cannot be sent without that length or case, so it stands for them.
-		part, _, _ := strings.Cut(atom.Field, "#")
-		if atom.Field != flow.Called && inClass(atom.Field) && !onTheWay[part] {
+		// It does not stand for a leaf that another function has under the same name.
+		part, _, marker := strings.Cut(atom.Field, "#")
+		if atom.Field != flow.Called && inClass(atom.Field) && (!marker || !onTheWay[part]) {
 			h[atom.View] = append(h[atom.View], fmt.Sprintf("%s (%s)", atom, how))
 		}
+	}
+	for atom := range undone {
 		for _, hidden := range atom.View.Paths() {
-			if len(views[atom.Field]) > 1 && inClass(hidden) {
+			if inClass(hidden) {
 				h[view.View{}] = append(h[view.View{}], fmt.Sprintf("words of %s (by comparing two forms of %s)", hidden, atom.Field))
+				break
 			}
 		}
 	}

@@ -84,9 +84,17 @@ var ErrDropped = run.ErrDropped
 type Batch struct {
 	Name   string    // of the rows' file, for messages
 	Rows   io.Reader // JSON Lines or CSV
-	Output io.Writer // gets a line of JSON for each row, in order
+	Output io.Writer // gets a line for each row, in order
 	Rates  []string  // SERVICE=N/s
 	Resume bool      // continue a batch that was interrupted
+
+	Keep     []string // columns of Rows to copy to each row's line
+	Format   string   // of Output: "jsonl", the default, or "csv"
+	Encoding string   // of Rows, if it has no byte-order mark and is not UTF-8: "windows-1252"
+	// RetryFailed is Resume that also repeats each step that failed, and the steps that read it.
+	RetryFailed bool
+	// StartOver is asked before the saved progress of the same batch is discarded. If it is nil, there is only a notice.
+	StartOver func(ctx context.Context, question string) bool
 }
 
 // CallEach calls the function for each row. If only some rows fail, the others'
@@ -96,7 +104,8 @@ func (f *Function) CallEach(ctx context.Context, b Batch) (*Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, err := f.runner.Execute(ctx, &run.Batch{Name: b.Name, Rows: b.Rows, Output: b.Output, Rates: rates, Routes: f.routes, Resume: b.Resume})
+	record, err := f.runner.Execute(ctx, &run.Batch{Name: b.Name, Rows: b.Rows, Output: b.Output, Rates: rates, Routes: f.routes, Resume: b.Resume,
+		Keep: b.Keep, Format: b.Format, Encoding: b.Encoding, RetryFailed: b.RetryFailed, StartOver: b.StartOver})
 	return receiptOf(record), err
 }
 

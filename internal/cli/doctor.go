@@ -53,6 +53,6 @@ func pruneCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&opts.Cache, "cache", false, "also empty the cache of compiled code, root disks, kernels and templates")
 	cmd.Flags().BoolVar(&opts.Changes, "changes", false, "also discard the changes of --work that you have not applied")
-	cmd.Flags().BoolVar(&opts.Batches, "batches", false, "also discard what interrupted batches have saved for --resume")
+	cmd.Flags().BoolVar(&opts.Batches, "batches", false, "also discard what batches have saved for --resume and --retry-failed")
 	return cmd
 }

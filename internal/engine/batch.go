@@ -15,7 +15,7 @@ import (
 	"example.com/cordon/internal/value"
 )
 
-// A Table holds a record for each row. Get returns nil for a row with none.
+// A Table holds a record for each row. Get returns nil for a row with none, and to Put nil removes one.
 type Table interface {
 	Get(row int) ([]byte, error)
 	Put(row int, record []byte) error
@@ -49,7 +49,7 @@ type Batch struct {
 // A BatchStep is how one step runs in a batch.
 type BatchStep struct {
 	// Open returns the step's task for one row, with a budget of its own.
-	Open func() Task
+	Open func(row int) Task
 	Jobs int     // how many rows run at once
 	Rate float64 // how many rows may start in a second; 0 for any number
 	// Bound holds only what the step reads of each row, so that reading it back
@@ -243,7 +243,7 @@ func (b *Batch) runRow(slot context.Context, i, row int, pace *pacer) error {
 		if slot.Err() != nil {
 			return ErrUnfinished
 		}
-		task := s.Open()
+		task := s.Open(row)
 		v, err = attempt(slot, n, task, &bound, func(from *contract.Node) value.Value { return readResult(b.results[from], row).value })
 		if task.End(slot); err != nil && b.Advise != nil {
 			err = b.Advise(task, err)

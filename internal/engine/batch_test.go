@@ -29,8 +29,8 @@ func (t *table) Get(row int) ([]byte, error) {
 }
 
 func (t *table) Has(row int) bool {
-	_, ok := t.Load(row)
-	return ok
+	record, _ := t.Get(row)
+	return record != nil
 }
 
 func (t *table) Put(row int, record []byte) error {
@@ -45,7 +45,7 @@ func newBatch(t *testing.T, call Call, jobs int, rate float64, inputs ...value.V
 	b := &Batch{Function: call.Function, Timing: call.Timing, Finished: &table{}, PseudonymKey: testKey}
 	for _, task := range call.Tasks {
 		b.Steps = append(b.Steps, BatchStep{Jobs: jobs, Rate: rate, Bound: &table{}, Results: &table{},
-			Open: func() Task { return &fakeTask{body: task.(*fakeTask).body, width: task.Width()} }})
+			Open: func(int) Task { return &fakeTask{body: task.(*fakeTask).body, width: task.Width()} }})
 	}
 	for _, input := range inputs {
 		if err := b.Add(t.Context(), input); err != nil {
@@ -226,7 +226,7 @@ func TestAStepOfABatchEndsWithinItsSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, start := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 3)...), time.Now()
 		ended := 0
-		b.Steps[0].Open = func() Task { ended++; return &fakeTask{body: echo, ending: 100 * time.Millisecond} }
+		b.Steps[0].Open = func(int) Task { ended++; return &fakeTask{body: echo, ending: 100 * time.Millisecond} }
 		if _, err := b.Run(t.Context()); err != nil || ended != 3 || time.Since(start) != b.Slot(0) {
 			t.Errorf("ended %d times, in %v: %v", ended, time.Since(start), err)
 		}
@@ -286,7 +286,7 @@ func TestNoRowStartsOnceItIsForbidden(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		opened, open := 0, b.Steps[0].Open
-		b.Steps[0].Open = func() Task { opened++; return open() }
+		b.Steps[0].Open = func(row int) Task { opened++; return open(row) }
 		b.Starting = func() {
 			if opened == 2 {
 				cancel()

@@ -176,7 +176,7 @@ func TestALaneDoesItsRowsInItsOwnTurns(t *testing.T) {
 			for lane := range b.Steps {
 				s := &b.Steps[lane]
 				open := s.Open
-				s.Bound, s.Open = watchedTable{s.Bound, in(lane)}, func() Task { in(lane)(); return open() }
+				s.Bound, s.Open = watchedTable{s.Bound, in(lane)}, func(row int) Task { in(lane)(); return open(row) }
 			}
 			b.Steps[1].Rate, b.Steps[1].Results = rate, watchedTable{b.Steps[1].Results, in(1)}
 			if outcomes, err := b.Run(t.Context()); err != nil || outcomes[0].Err != nil || outcomes[1].Err != nil {
@@ -329,7 +329,7 @@ func TestAStepThatOverlapsNothingReportsItsOverrun(t *testing.T) {
 		call.Timing, call.Tasks[0] = Turns, slow
 		_, ofCall, _ := call.on(t.Context(), parse(t, input, sample))
 		b := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rowsOf(t, 1)...)
-		b.Steps[0].Open = func() Task { return slow }
+		b.Steps[0].Open = func(int) Task { return slow }
 		if ofBatch, _ := b.Run(t.Context()); ofCall[0].Overrun == 0 || ofBatch[0].Overrun == 0 {
 			t.Errorf("a call has %+v, and a padded batch %+v", ofCall[0], ofBatch[0])
 		}

@@ -95,7 +95,7 @@ func (m model) run(t *testing.T, v *witness, f *flow.Function, input value.Value
 		other := newGenerator(1).value(f.Input)
 		b := newBatch(t, call, 1, m.rate, other, input, nil, other)
 		for i, task := range call.Tasks {
-			b.Steps[i].Open = func() Task { return task }
+			b.Steps[i].Open = func(int) Task { return task }
 		}
 		outcomes, _ = b.Run(t.Context())
 	} else {

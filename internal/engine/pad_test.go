@@ -75,7 +75,7 @@ func TestReplacingASandboxCannotOverrunASlot(t *testing.T) {
 		call := newCall(t, twoServices(""), map[string]body{"a": taking(time.Hour)})
 		batch := newBatch(t, call, 1, 0, parse(t, input, sample))
 		call.Tasks[0] = slowToReplace{call.Tasks[0]}
-		batch.Steps[0].Open = func() Task { return call.Tasks[0] }
+		batch.Steps[0].Open = func(int) Task { return call.Tasks[0] }
 		_, ofCall, _ := call.on(t.Context(), parse(t, input, sample))
 		batch.Steps[0].Rate = 1000 // so that its row runs to the end of its slot
 		ofBatch, _ := batch.Run(t.Context())

@@ -18,7 +18,7 @@ func TestBadAndSkippedRowsTakeNoTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		call, start := newCall(t, ct.Spec(input, ct.Arg{}, with(passes("a", name), "no", "", "")), nil), time.Now()
 		b := newBatch(t, call, 1, 1, append(rowsOf(t, 3), nil)...)
-		b.Steps[0].Open = func() Task { return call.Tasks[0] }
+		b.Steps[0].Open = func(int) Task { return call.Tasks[0] }
 		outcomes, err := b.Run(t.Context())
 		if ended := call.Tasks[0].(*fakeTask).ended; err != nil || outcomes[0].Err != nil || ended != 3 || time.Since(start) != 0 {
 			t.Errorf("%d rows ended in %v: %+v, %v", ended, time.Since(start), outcomes, err)
@@ -83,7 +83,7 @@ func TestARowThatCannotBeReadBackIsNotRun(t *testing.T) {
 			rows := rowsOf(t, 1)
 			b := newBatch(t, newCall(t, twoServices(""), nil), 1, 0, rows...)
 			c.spoil(&b.Steps[0])
-			b.Steps[0].Open = func() Task { t.Error("it ran"); return &fakeTask{body: fail} }
+			b.Steps[0].Open = func(int) Task { t.Error("it ran"); return &fakeTask{body: fail} }
 			outcomes, _ := b.Run(t.Context())
 			if _, err := b.Result(t.Context(), 0, rows[0]); err == nil || !strings.Contains(err.Error(), c.want) || outcomes[0].Err == nil {
 				t.Errorf("got %v and %+v, want %s", err, outcomes, c.want)

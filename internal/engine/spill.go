@@ -57,7 +57,10 @@ func readResult(t Table, row int) (r result) {
 
 type spilledBinding struct {
 	_       struct{} `cbor:",toarray"`
-	Binding binding
+	Skip    bool
+	Args    []value.Value
+	Columns [][]value.Value
+	Count   int
 	Failure []byte
 }
 
@@ -68,7 +71,7 @@ func (b *binding) encode(n *contract.Node) []byte {
 			b.Args[i] = nil
 		}
 	}
-	spilled := spilledBinding{Binding: *b}
+	spilled := spilledBinding{Skip: b.Skip, Args: b.Args, Columns: b.Columns, Count: b.Count}
 	if b.err != nil {
 		spilled.Failure = encodeResult(nil, b.err)
 	}
@@ -80,7 +83,8 @@ func (b *binding) decode(record []byte) error {
 	if err := cbor.Unmarshal(record, &spilled); err != nil {
 		return err
 	}
-	if *b = spilled.Binding; spilled.Failure != nil {
+	*b = binding{Skip: spilled.Skip, Args: spilled.Args, Columns: spilled.Columns, Count: spilled.Count}
+	if spilled.Failure != nil {
 		b.err = decodeResult(spilled.Failure).Err
 	}
 	return nil

@@ -19,7 +19,7 @@ const (
 	Output   Kind = "output"   // a line of a task's log
 	Denial   Kind = "denial"   // a request that was not allowed
 	Wait     Kind = "wait"     // a padded step is waiting out its slot
-	Progress Kind = "progress" // a step of a batch has done more rows
+	Progress Kind = "progress" // a batch has read or written more rows, or a step of it has done more
 )
 
 // An Event is one thing to show. Its text may be a task's: only String is safe to display.
@@ -30,7 +30,7 @@ type Event struct {
 
 	Request, Allow string        // of a denial: what was asked, and any service that would have allowed it
 	Wait           time.Duration // of a wait
-	Done, Total    int           // of progress, in rows
+	Done, Total    int           // of progress, in rows; there is no Total while they are read
 }
 
 func (e Event) String() string {
@@ -44,6 +44,11 @@ func (e Event) String() string {
 		s = fmt.Sprintf("waiting %v to hide how long step %q took", e.Wait.Round(10*time.Millisecond), e.Step)
 	case Progress:
 		s = fmt.Sprintf("step %q: %d of %d rows", e.Step, e.Done, e.Total)
+		if e.Step == "" && e.Total == 0 {
+			s = "read " + text.Count(e.Done, "row")
+		} else if e.Step == "" {
+			s = fmt.Sprintf("wrote %d of %d rows", e.Done, e.Total)
+		}
 	}
 	return "cordon: " + text.Escape(s)
 }

@@ -21,7 +21,7 @@ type PruneOptions struct {
 func (h *Host) Prune(ctx context.Context, opts PruneOptions) (err error) {
 	runs, stuck := h.Sweep()
 	h.Events.Notice("removed the scratch files of %s", text.Count(runs, "killed run"))
-	unfinished := h.pruneUnfinished() // whatever stops those, the rest may free the space for them
+	unfinished := errors.Join(h.pruneUnfinished(), h.ExpireBatches()) // whatever stops those, the rest may free the space for them
 	defer func() { err = errors.Join(stuck, unfinished, err) }()
 	if opts.Changes {
 		runs, err := h.Changes.Prune()
@@ -56,7 +56,7 @@ func (h *Host) pruneUnfinished() error {
 	return errors.Join(err, store.Tidy(h.Home, 2), store.Tidy(h.Cache.Dir(), 1), h.Images(h.Events).Tidy(), lasting.Tidy(h.Home), h.Changes.Recover(h.Events.Notice))
 }
 
-// pruneBatches forgets interrupted batches. It waits for any that is running.
+// pruneBatches forgets interrupted batches, and those kept for a retry. It waits for any that is running.
 func (h *Host) pruneBatches() error {
 	entries, _ := os.ReadDir(h.Batches()) // absent until the first batch
 	count := 0

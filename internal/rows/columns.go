@@ -130,8 +130,8 @@ func (in *input) empty(cells []string) bool {
 	return !in.has(func(part *input) bool { return part.bound() && strings.TrimSpace(cells[part.column]) != "" })
 }
 
-// bind gives each input its column.
-func (ins *inputs) bind(cells []string, notice func(string)) error {
+// bind gives each input its column. A kept column need name none.
+func (ins *inputs) bind(cells []string, kept []int, notice func(string)) error {
 	var unknown []int
 	for len(cells) > 0 && blank(cells[len(cells)-1:]) {
 		cells = cells[:len(cells)-1]
@@ -144,7 +144,7 @@ func (ins *inputs) bind(cells []string, notice func(string)) error {
 			return fmt.Errorf("columns %d (%.70q) and %d (%.70q) both give %s: remove or rename one", found[0].column+1, cells[found[0].column], i+1, cell, found[0].path)
 		case len(found) == 1:
 			found[0].column = i
-		default:
+		case !slices.Contains(kept, i):
 			unknown = append(unknown, i)
 		}
 	}

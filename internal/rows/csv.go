@@ -86,16 +86,17 @@ type sheet struct {
 	*file
 	*header
 	root    *input
-	named   int  // columns, up to the last that has a name
-	usual   int  // cells in most rows, which trailing separators can make more than the header has
-	spaced  bool // a space follows each separator
+	named   int   // columns, up to the last that has a name
+	usual   int   // cells in most rows, which trailing separators can make more than the header has
+	spaced  bool  // a space follows each separator
+	kept    []int // the columns of Keep
 	warned  bool
 	scratch []byte
 }
 
 // readTable reads CSV.
-func (f *file) readTable(head []byte, params *value.Type) error {
-	in := newInputs(params)
+func (f *file) readTable(head []byte) error {
+	in := newInputs(f.params)
 	h, declared := findHeader(head, in)
 	if h == nil {
 		return f.invalid(1, "there is no header: the first row must name the columns")
@@ -103,7 +104,14 @@ func (f *file) readTable(head []byte, params *value.Type) error {
 	if h.matches == 0 && bytes.Contains(head, []byte("\n{\"")) {
 		return f.readLines(head) // whose first row is bad
 	}
-	if err := in.bind(h.cells, func(s string) { f.notice("%s:%d: %s", f.name, h.line, s) }); err != nil {
+	kept, err := keptColumns(h.cells, f.Keep)
+	if unbound := in.bind(h.cells, kept, func(s string) { f.notice("%s:%d: %s", f.Name, h.line, s) }); unbound != nil {
+		err = unbound
+	}
+	if err != nil {
+		if garbled := f.checkText([]byte(strings.Join(h.cells, " "))); garbled != nil {
+			err = fmt.Errorf("%w; in the header, %w", err, garbled)
+		}
 		return f.invalid(h.line, "%w", err)
 	}
 	above := head[:h.offset]
@@ -112,9 +120,9 @@ func (f *file) readTable(head []byte, params *value.Type) error {
 		above = sepLine.ReplaceAll(above, nil)
 	}
 	if title := bytes.Trim(above, " \t\r\n\""+string(h.comma)); len(title) > 0 {
-		f.notice("%s:%d: this is the header; ignoring what is above it: %.60q", f.name, h.line, title)
+		f.notice("%s:%d: this is the header; ignoring what is above it: %.60q", f.Name, h.line, title)
 	}
-	s := &sheet{file: f, header: h, root: in.root, named: len(h.cells)}
+	s := &sheet{file: f, header: h, root: in.root, kept: kept, named: len(h.cells)}
 	for blank(h.cells[s.named-1 : s.named]) {
 		s.named--
 	}
@@ -148,18 +156,21 @@ func (s *sheet) sample(data []byte) {
 
 func (s *sheet) read(skipped int) error {
 	limit := &io.LimitedReader{R: s.in, N: maxRow}
-	reader := newCSV(&narrower{r: limit, comma: byte(s.comma), spaced: s.spaced}, s.comma)
+	var raw recorder
+	reader := newCSV(raw.follow(&narrower{r: limit, comma: byte(s.comma), spaced: s.spaced}), s.comma)
 	reader.ReuseRecord, reader.TrimLeadingSpace, reader.LazyQuotes = true, s.spaced, true
 	if _, err := reader.Read(); err != nil {
 		return s.invalid(s.line, "%w", err)
 	}
-	if strings.Count(strings.Join(s.cells, ""), "\n") > 0 {
-		s.notice("%s:%d: the header spans several lines; if it should not, close its quote", s.name, s.line)
+	raw.upTo(reader.InputOffset())
+	if s.next = s.line + linesOf(s.cells); s.next > s.line+1 {
+		s.notice("%s:%d: the header spans several lines; if it should not, close its quote", s.Name, s.line)
 	}
 	reader.LazyQuotes = false
 	for row := (Row{Line: s.line}); ; {
 		limit.N = maxRow
 		cells, err := reader.Read()
+		source := raw.upTo(reader.InputOffset())
 		syntax, bad := errors.AsType[*csv.ParseError](err)
 		switch {
 		case bad && syntax.Line > syntax.StartLine:
@@ -169,6 +180,7 @@ func (s *sheet) read(skipped int) error {
 			return s.invalid(row.Line, "after this line, %w", errLongRow)
 		case bad:
 			row = Row{Line: skipped + syntax.StartLine, Err: fmt.Errorf(`a stray or unclosed quote in cell %d: put the whole cell in quotes, and write a quote within it as ""`, len(cells)+1)}
+			cells = s.salvage(source)
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
@@ -181,10 +193,20 @@ func (s *sheet) read(skipped int) error {
 			row.JSON, row.Err = s.object(cells)
 			s.warnOfSwallowing(row.Line, cells)
 		}
-		if err := s.each(row); err != nil {
+		s.keepCells(&row, cells)
+		if err := s.give(row, linesOf(cells)); err != nil {
 			return err
 		}
 	}
+}
+
+// linesOf returns how many lines a row takes in its file.
+func linesOf(cells []string) int {
+	lines := 1
+	for _, cell := range cells {
+		lines += strings.Count(cell, "\n")
+	}
+	return lines
 }
 
 // warnOfSwallowing points out the first cell that looks like several rows:
@@ -193,7 +215,7 @@ func (s *sheet) warnOfSwallowing(line int, cells []string) {
 	for _, cell := range cells {
 		if !s.warned && strings.Contains(cell, "\n") && strings.Count(cell, string(s.comma)) >= s.named-1 {
 			s.warned = true
-			s.notice("%s:%d: reading %d lines as the one cell %.40q; if they are rows, close the quote", s.name, line, 1+strings.Count(cell, "\n"), cell)
+			s.notice("%s:%d: reading %d lines as the one cell %.40q; if they are rows, close the quote", s.Name, line, 1+strings.Count(cell, "\n"), cell)
 		}
 	}
 }

@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/text"
@@ -25,19 +29,52 @@ type Row struct {
 	Line int    // where it starts in the file
 	JSON []byte // an object of the parameters, for value.Parse; the receiver's to keep
 	Err  error  // this row alone is bad; the text does not repeat Line
+	// Kept has the JSON of each cell that Source.Keep names, or nothing where the row has none.
+	Kept [][]byte
 }
 
-// Read gives each row of r, JSON Lines or CSV, to each, in order and in flat
+// A Source is a file of rows, and how to read it.
+type Source struct {
+	Name     string // for messages
+	Rows     io.Reader
+	Encoding string   // of a file with no byte-order mark; "" for UTF-8
+	Keep     []string // columns
+}
+
+// Read gives each row of src, JSON Lines or CSV, to each, in order and in flat
 // memory. params is the record of the function's parameters. An error is
 // either each's own or the whole file's, and can come after any number of rows.
-func Read(name string, r io.Reader, params *value.Type, notice func(string, ...any), each func(Row) error) error {
-	raw := bufio.NewReader(r)
+func Read(src Source, params *value.Type, notice func(string, ...any), each func(Row) error) error {
+	for i, name := range src.Keep {
+		if slices.Contains(src.Keep[:i], name) {
+			return fault.Invalid("--keep %.70q is given twice: remove one", name)
+		}
+	}
+	f := &file{Source: src, params: params, notice: notice, each: each, next: 1}
+	err := f.read()
+	if err == nil && f.blanks > 0 {
+		notice("%s:%d: skipped %s, the first on this line, so results do not line up with the file by position; --keep COLUMN gives each its row's cell",
+			f.Name, f.firstBlank, text.Count(f.blanks, "blank row"))
+	}
+	return err
+}
+
+func (f *file) read() error {
+	name, raw := f.Name, bufio.NewReader(f.Rows)
+	var decoder transform.Transformer = transform.Nop
+	if f.Encoding != "" {
+		encoding, err := htmlindex.Get(f.Encoding)
+		if err != nil {
+			return fault.Invalid("--encoding %.40q is not known: use a name such as windows-1252, windows-1251, shift_jis, gbk or macintosh", f.Encoding)
+		}
+		decoder = encoding.NewDecoder()
+	}
 	mark, err := raw.Peek(2)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return fault.Invalid("%s: %w", name, err)
 	}
-	f := &file{name: name, notice: notice, each: each, utf16: string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"}
-	f.in = bufio.NewReaderSize(text.NewReader(raw), headSize)
+	f.utf16 = string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"
+	f.in = bufio.NewReaderSize(transform.NewReader(raw, unicode.BOMOverride(decoder)), headSize)
 	head, err := f.in.Peek(headSize)
 	if end := bytes.IndexAny(head, "\r\n"); end >= 0 && head[end] == '\r' && !bytes.HasPrefix(head[end:], []byte("\r\n")) && (err == nil || errors.Is(err, io.EOF)) {
 		f.in = bufio.NewReaderSize(returnsAsNewlines{f.in}, headSize)
@@ -54,12 +91,12 @@ func Read(name string, r io.Reader, params *value.Type, notice func(string, ...a
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")) || bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
 		return fault.Invalid("%s is a workbook or an archive, not text: save the sheet as CSV UTF-8", name)
 	case bytes.Contains(firstLine, []byte{0}):
-		line, err := text.Check(head)
-		return f.invalid(line, "%w", err)
+		line, _ := text.Check(head)
+		return f.invalid(line, "%w", f.checkText(head))
 	case arrayStart.Match(start):
 		return f.invalid(lineOf(head), "this is a JSON array: write one object on each line, as jq -c '.[]' does")
 	}
-	return f.readTable(head, params)
+	return f.readTable(head)
 }
 
 // returnsAsNewlines reads a file whose lines end as in a spreadsheet's "Macintosh" CSV.
@@ -75,15 +112,29 @@ var arrayStart = regexp.MustCompile(`\A\[\s*[{\]]`)
 
 // A file is one reading of a batch's input.
 type file struct {
-	name   string
+	Source
+	params *value.Type
 	in     *bufio.Reader
 	utf16  bool
 	notice func(string, ...any)
 	each   func(Row) error
+
+	next               int // the line after the last row
+	blanks, firstBlank int
+}
+
+// give passes on a row that spans so many lines, and counts the lines that were skipped before it.
+func (f *file) give(row Row, lines int) error {
+	if f.blanks == 0 {
+		f.firstBlank = f.next
+	}
+	f.blanks += row.Line - f.next
+	f.next = row.Line + lines
+	return f.each(row)
 }
 
 func (f *file) invalid(line int, format string, args ...any) error {
-	return fault.Invalid("%s:%d: %w", f.name, line, fmt.Errorf(format, args...))
+	return fault.Invalid("%s:%d: %w", f.Name, line, fmt.Errorf(format, args...))
 }
 
 // checkText refuses what was not text in the file's encoding.
@@ -91,8 +142,13 @@ func (f *file) checkText(data []byte) error {
 	if f.utf16 && bytes.Contains(data, []byte("\ufffd")) { // the decoder's stand-in
 		return errors.New("the UTF-16 is damaged or cut short: save the file again, as UTF-8")
 	}
-	_, err := text.Check(data)
-	return err
+	if f.Encoding != "" && bytes.Contains(data, []byte("\ufffd")) {
+		return fmt.Errorf("it has bytes that are not %s: check --encoding", f.Encoding)
+	}
+	if _, err := text.Check(data); err != nil {
+		return fmt.Errorf("%w; or name its encoding, as in --encoding windows-1252", err)
+	}
+	return nil
 }
 
 // lineOf returns the number of the first line that is not blank.
@@ -108,6 +164,7 @@ func (f *file) readLines(head []byte) error {
 		len(head) == headSize && string(bytes.TrimSpace(opening)) == "{" {
 		return f.invalid(lineOf(head), "this JSON object spans several lines: write each on one line, as jq -c . does")
 	}
+	kept := picker{keep: f.Keep, params: f.params.Names(), found: make([]bool, len(f.Keep))}
 	for number := 1; ; number++ {
 		line, err := f.nextLine()
 		if err != nil && !errors.Is(err, io.EOF) {
@@ -122,14 +179,21 @@ func (f *file) readLines(head []byte) error {
 			}
 		}
 		if row.JSON != nil || row.Err != nil {
-			if err := f.each(row); err != nil {
+			if len(f.Keep) > 0 {
+				kept.pick(&row, line)
+			}
+			if err := f.give(row, 1); err != nil {
 				return err
 			}
 		}
 		if errors.Is(err, io.EOF) {
-			return nil
+			break
 		}
 	}
+	if err := kept.check(); err != nil {
+		return fault.Invalid("%s: %w", f.Name, err)
+	}
+	return nil
 }
 
 var errLongRow = fmt.Errorf("the row is longer than the limit of %s", text.Size(maxRow))

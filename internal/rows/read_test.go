@@ -32,7 +32,7 @@ var parcel = recordOf("order", recordOf("post-code", kind(value.String), "grams"
 // readAll returns a line for each row, as checked JSON or an error, and the notices.
 func readAll(params *value.Type, input string) (rows []string, notices string, err error) {
 	notice := func(format string, args ...any) { notices += fmt.Sprintf(format, args...) + "\n" }
-	err = Read("f", strings.NewReader(input), params, notice, func(row Row) error {
+	err = Read(Source{Name: "f", Rows: strings.NewReader(input)}, params, notice, func(row Row) error {
 		var v value.Value
 		if row.Err == nil {
 			v, row.Err = value.Parse(params, row.JSON)
@@ -57,14 +57,14 @@ func TestReadGivesTheSameRowsHoweverSaved(t *testing.T) {
 	rows = "\n" + rows
 	for name, c := range map[string]struct{ input, notice string }{
 		"clean":            {input: cleanCSV},
-		"JSON Lines":       {input: "\ufeff\n" + strings.ReplaceAll(cleanJSON, "\n", "\r\n\n")},
+		"JSON Lines":       {input: "\ufeff\n" + strings.ReplaceAll(cleanJSON, "\n", "\r\n\n"), notice: "skipped 2 blank rows"},
 		"semicolons":       {input: strings.ReplaceAll(cleanCSV, ",", ";")},
 		"sep":              {input: "sep=:\r\n" + strings.ReplaceAll(cleanCSV, ",", ":")},
 		"spaces":           {input: strings.ReplaceAll(cleanCSV, ",", ", ")},
 		"UTF-16":           {input: wide},
 		"mark and CRLF":    {input: "\ufeff" + strings.ReplaceAll(cleanCSV, "\n", "\r\n")},
 		"CR":               {input: strings.ReplaceAll(cleanCSV, "\n", "\r")},
-		"empty rows":       {input: ",,\n" + strings.ReplaceAll(cleanCSV, "\n", "\n\n,,\n \n")},
+		"empty rows":       {input: ",,\n" + strings.ReplaceAll(cleanCSV, "\n", "\n\n,,\n \n"), notice: "skipped 6 blank rows"},
 		"trailing":         {input: strings.ReplaceAll(cleanCSV, "\n", ",,\n")},
 		"trailing in rows": {input: "post-code,grams,note\n01234,5,,\nN1,70,café,\n"},
 		"paths":            {input: "Order.Post Code,order_grams,order.note.some" + rows},
@@ -99,7 +99,7 @@ func TestReadRefusesAFile(t *testing.T) {
 		t.Error(err)
 	}
 	broken := io.MultiReader(strings.NewReader(cleanCSV+strings.Repeat("a,1,\n", headSize/4)), iotest.ErrReader(io.ErrClosedPipe))
-	if err := Read("f", broken, parcel, t.Errorf, func(Row) error { return nil }); !errors.Is(err, io.ErrClosedPipe) {
+	if err := Read(Source{Name: "f", Rows: broken}, parcel, t.Errorf, func(Row) error { return nil }); !errors.Is(err, io.ErrClosedPipe) {
 		t.Error(err)
 	}
 }
@@ -166,7 +166,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		last := 0
-		err := Read("f", strings.NewReader(input), parcel, func(string, ...any) {}, func(row Row) error {
+		err := Read(Source{Name: "f", Rows: strings.NewReader(input)}, parcel, func(string, ...any) {}, func(row Row) error {
 			if row.Line <= last || (row.Err == nil) != jsontext.Value(row.JSON).IsValid(jsontext.AllowDuplicateNames(true)) {
 				t.Errorf("after line %d: %+v", last, row)
 			}
@@ -185,7 +185,7 @@ func BenchmarkRead(b *testing.B) {
 			lines := strings.SplitAfter(start, "\n")
 			input := start + strings.Repeat(lines[len(lines)-2], b.N)
 			b.ResetTimer()
-			if err := Read("f", strings.NewReader(input), parcel, b.Errorf, func(row Row) error { return row.Err }); err != nil {
+			if err := Read(Source{Name: "f", Rows: strings.NewReader(input)}, parcel, b.Errorf, func(row Row) error { return row.Err }); err != nil {
 				b.Fatal(err)
 			}
 		})

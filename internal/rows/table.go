@@ -39,7 +39,7 @@ func OpenTable(path string) (*Table, error) {
 	return t, nil
 }
 
-// Put stores a row's record, which is not empty.
+// Put stores a row's record. An empty one removes it.
 func (t *Table) Put(row int, record []byte) error {
 	at := t.end.Add(int64(len(record))) - int64(len(record))
 	if _, err := t.data.WriteAt(record, at); err != nil {

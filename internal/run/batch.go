@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"example.com/cordon/internal/event"
 	"example.com/cordon/internal/fault"
 	"example.com/cordon/internal/flow"
+	"example.com/cordon/internal/host"
 	"example.com/cordon/internal/receipt"
 	"example.com/cordon/internal/release"
 	"example.com/cordon/internal/rows"
@@ -33,16 +35,23 @@ type Batch struct {
 	Routes []string // as typed: a batch resumes only with the same
 	Resume bool
 
+	Encoding, Format string   // of Rows, and of Output
+	Keep             []string // columns of Rows that go to Output
+	RetryFailed      bool
+	// StartOver, if set, is asked before saved progress is discarded.
+	StartOver func(ctx context.Context, question string) bool
+
 	*execution
-	engine   engine.Batch
-	tables   []*rows.Table
-	saver    saver
-	outcomes []engine.Outcome
-	// inputs has for each row "=" and its canonical input, or "!" and why it is bad.
-	// delivered has the result of each row whose files are in the output folder.
-	inputs, delivered *rows.Table
-	count, bad        int
-	key               digest.Digest // of the function, its routes, the rows, and any pseudonym key and stores' signer
+	engine     engine.Batch
+	tables     []*rows.Table
+	saver      saver
+	outcomes   []engine.Outcome
+	writer     *rows.Writer
+	inputs     *rows.Spool  // each row with its canonical input, or why it is bad
+	delivered  *rows.Table  // the result of each row whose files are in the output folder
+	shown      atomic.Int64 // when progress last was, in Unix milliseconds
+	count, bad int
+	key        digest.Digest // of the function, its routes, the rows, and any pseudonym key and stores' signer
 }
 
 func (b *Batch) read(ctx context.Context, x *execution) error {
@@ -57,19 +66,24 @@ func (b *Batch) read(ctx context.Context, x *execution) error {
 			x.say.Notice("step %q runs %s at once, not %d, since this machine has no room for more", s.Name, text.Count(s.Jobs, "row"), batch.Jobs)
 		}
 	}
+	if b.writer, err = rows.NewWriter(b.Output, b.Format, b.Keep, batch.Function.Type.Result); err != nil {
+		return err
+	}
 	x.onClose(b.closeTables)
+	_ = b.Host.ExpireBatches() // prune reports what cannot be removed
 	if err := b.load(ctx); err != nil {
 		return err
 	}
 	lock, err := store.LockContext(ctx, x.say.Notice, b.stateDir(), "the same batch")
-	if err == nil {
-		x.onClose(func() { _ = lock.Remove() }) // or prune will
+	if err != nil {
+		return err
 	}
-	return err
+	x.onClose(func() { _ = lock.Remove() }) // or prune will
+	return b.checkState(ctx)
 }
 
 func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error) {
-	if err := b.openState(); err != nil {
+	if err := b.openState(ctx); err != nil {
 		return nil, err
 	}
 	if b.makesFiles() { // they are saved with the results that name them
@@ -77,7 +91,7 @@ func (b *Batch) run(ctx context.Context, x *execution) ([]engine.Outcome, error)
 	}
 	for i, s := range x.steps {
 		defer s.log.Close()
-		b.engine.Steps[i].Open = func() engine.Task { return &use{step: s} }
+		b.engine.Steps[i].Open = func(row int) engine.Task { return &use{step: s, rowLog: b.rowLog(s, row)} }
 	}
 	// Only the text of a row's error is saved, so the advice goes into it at once.
 	b.engine.Advise = func(task engine.Task, err error) error { return task.(*use).advise(err) }
@@ -103,7 +117,16 @@ func (b *Batch) deliver(ctx context.Context, x *execution, pass release.Pass, er
 		return fmt.Errorf("%w; finished rows are kept, and the same command with --resume continues", err)
 	}
 	b.closeTables()
-	return errors.Join(err, os.RemoveAll(b.stateDir()))
+	if !slices.ContainsFunc(b.outcomes, func(o engine.Outcome) bool { return o.Err != nil }) {
+		return errors.Join(err, os.RemoveAll(b.stateDir()))
+	}
+	b.say.Notice("for %d days, the same command with --retry-failed repeats only the steps that failed and those that read them", host.BatchDays)
+	return errors.Join(err, b.Host.EndBatch(b.stateDir()))
+}
+
+// rowLog passes each line that a row's task writes to the step's log, after the row's place in its file.
+func (b *Batch) rowLog(s *step, row int) *event.TaskLog {
+	return &event.TaskLog{To: func(e event.Event) { fmt.Fprintf(&s.log, "%s:%d: %s\n", b.Name, b.inputs.Line(row), e.Text) }}
 }
 
 func (*Batch) hold(context.Context, *execution, error) error {
@@ -113,12 +136,14 @@ func (*Batch) hold(context.Context, *execution, error) error {
 // progress returns what tells the caller, a few times a second, how many rows a step is done with.
 func (b *Batch) progress() func(step int) {
 	done := make([]atomic.Int64, len(b.steps))
-	var shown atomic.Int64
-	return func(i int) {
-		n, now, last := int(done[i].Add(1)), time.Now().UnixMilli(), shown.Load()
-		if n == b.count || now-last >= 200 && shown.CompareAndSwap(last, now) {
-			b.say.Send(event.Event{Kind: event.Progress, Step: b.steps[i].Name, Done: n, Total: b.count})
-		}
+	return func(i int) { b.tell(b.steps[i].Name, int(done[i].Add(1)), b.count) }
+}
+
+// tell shows progress, unless some was just shown. The last row of a step always is.
+func (b *Batch) tell(step string, done, total int) {
+	now, last := time.Now().UnixMilli(), b.shown.Load()
+	if done == total || now-last >= 200 && b.shown.CompareAndSwap(last, now) {
+		b.say.Send(event.Event{Kind: event.Progress, Step: step, Done: done, Total: total})
 	}
 }
 

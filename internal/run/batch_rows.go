@@ -1,14 +1,14 @@
 package run
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 
 	"example.com/cordon/internal/digest"
 	"example.com/cordon/internal/engine"
@@ -26,9 +26,10 @@ func (b *Batch) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if b.inputs, err = b.table(dir, "inputs"); err != nil {
+	if b.inputs, err = rows.NewSpool(filepath.Join(dir, "inputs")); err != nil {
 		return err
 	}
+	b.onClose(b.inputs.Close)
 	for i := range b.engine.Steps {
 		if b.engine.Steps[i].Bound, err = b.table(dir, i); err != nil {
 			return err
@@ -46,52 +47,59 @@ func (b *Batch) load(ctx context.Context) error {
 		fmt.Fprintln(key, "with stores", b.plan.Endorsed.Signer())
 	}
 	parser := value.Parser{Bulk: b.space.Filter.Admit}
-	err = rows.Read(b.Name, b.Rows, b.plan.Function.Input, b.say.Notice, func(row rows.Row) error {
+	source := rows.Source{Name: b.Name, Rows: b.Rows, Encoding: b.Encoding, Keep: b.Keep}
+	err = rows.Read(source, b.plan.Function.Input, b.say.Notice, func(row rows.Row) error {
 		var input value.Value
 		if row.Err == nil {
-			if input, row.Err = parser.Parse(ctx, b.plan.Function.Input, row.JSON); row.Err != nil {
-				row.Err = fmt.Errorf("%s:%d: %w", b.Name, row.Line, row.Err)
-			}
+			input, row.Err = parser.Parse(ctx, b.plan.Function.Input, row.JSON)
 		}
-		record := append([]byte("="), input...)
-		key.Write(append(record, '\n'))
-		if row.Err != nil {
-			record, b.bad = []byte("!"+row.Err.Error()), b.bad+1
+		key.Write(slices.Concat([]byte("="), input, []byte("\n")))
+		if row.JSON = input; row.Err != nil {
+			b.bad++
 		}
 		b.count++
-		return cmp.Or(b.inputs.Put(b.count-1, record), b.engine.Add(ctx, input))
+		b.tell("", b.count, 0)
+		return cmp.Or(b.inputs.Add(row), b.engine.Add(ctx, input))
 	})
 	b.key = digest.FromSum(key.Sum(nil))
-	return err
+	return cmp.Or(err, b.inputs.Finish())
 }
 
 var errRowsFailed = errors.New("each has an error on its line")
 
 // write writes a line for each row. Its error is errRowsFailed only if resuming would mend none.
 func (b *Batch) write(ctx context.Context, pass release.Pass) error {
-	out := bufio.NewWriterSize(b.Output, 64<<10)
 	var failed, unfinished int
-	var undelivered error
-	for row := range b.count {
-		result, err := b.result(ctx, row)
+	var first, undelivered error
+	b.writer.Begin()
+	for i := range b.count {
+		row, err := b.inputs.Next()
+		if err != nil {
+			return err
+		}
+		var result value.Value
+		if err = row.Err; err == nil {
+			result, err = b.engine.Result(ctx, i, row.JSON)
+		}
 		if err == nil {
-			result, err = b.deliverRow(ctx, pass, row, result)
+			result, err = b.deliverRow(ctx, pass, i, result)
 			undelivered = cmp.Or(undelivered, err)
 		}
 		if ctx.Err() != nil {
 			return fault.Failed("the batch was interrupted: %w", ctx.Err())
 		}
-		line := fmt.Appendf(nil, `{"ok":%s}`, result)
 		if err != nil {
 			if failed++; errors.Is(err, engine.ErrUnfinished) {
 				unfinished++
 			}
-			line, _ = json.Marshal(map[string]string{"error": err.Error()})
+			err = fmt.Errorf("%s:%d: %w", b.Name, row.Line, err)
+			first = cmp.Or(first, err)
 		}
-		text.BufferJSON(out, line)
+		b.writer.Write(row.Kept, result, err)
+		b.tell("", i+1, b.count)
 	}
 	rows := text.Count(b.count, "row")
-	switch err := out.Flush(); {
+	switch err := b.writer.Flush(); {
 	case err != nil || failed == 0:
 		return err
 	case undelivered != nil && b.makesFiles():
@@ -101,7 +109,7 @@ func (b *Batch) write(ctx context.Context, pass release.Pass) error {
 	case unfinished > 0:
 		return fault.Failed("%d of %s did not finish, for want of disk space or of time in a step's slot (a lower --rate or more --jobs gives more)", unfinished, rows)
 	}
-	return fault.Failed("%d of %s failed; %w", failed, rows, errRowsFailed)
+	return fault.Failed("%d of %s failed; %w, and the first is %.500s", failed, rows, errRowsFailed, first.Error())
 }
 
 // deliverRow copies out a row's files, unless they are still where an earlier run of the batch put them.
@@ -123,15 +131,4 @@ func (b *Batch) deliverRow(ctx context.Context, pass release.Pass, row int, resu
 		_ = b.delivered.Put(row, result) // without it, resuming only makes a second copy
 	}
 	return result, err
-}
-
-func (b *Batch) result(ctx context.Context, row int) (value.Value, error) {
-	record, err := b.inputs.Get(row)
-	switch {
-	case record == nil:
-		return nil, cmp.Or(err, errors.New("the row's scratch copy was damaged"))
-	case record[0] == '!':
-		return nil, errors.New(string(record[1:]))
-	}
-	return b.engine.Result(ctx, row, record[1:])
 }

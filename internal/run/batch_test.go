@@ -37,10 +37,13 @@ func (w *world) batch(b *Batch, lines ...string) (*receipt.Receipt, string, erro
 		b.Output = &out
 	}
 	r, err := w.execute(b)
-	if b.inputs != nil {
-		if _, err := b.inputs.Get(0); !errors.Is(err, os.ErrClosed) {
+	if b.delivered != nil {
+		if _, err := b.delivered.Get(0); !errors.Is(err, os.ErrClosed) {
 			w.Errorf("a table is left open: %v", err)
 		}
+	}
+	if b.inputs != nil && b.inputs.Line(0) != 0 {
+		w.Errorf("the spool is left open")
 	}
 	w.equal(w.glob("home/batches/*.lock"), []string{})
 	return r, out.String(), err
@@ -65,15 +68,14 @@ func TestABatchWritesALineForEachRow(t *testing.T) {
 			return job.Args[0], nil
 		}
 		r, out, err := w.batch(&Batch{}, row(1), `{"x":1}`, row("fail"), `{`, row(5))
-		w.is(err, fault.ErrFailed, "3 of 5 rows failed", "!--resume")
+		w.is(err, fault.ErrFailed, "3 of 5 rows failed", "the first is rows:2: ", "!--resume")
 		lines := strings.Split(out, "\n")
 		w.equal([]any{lines[0], lines[4], r.Rows, r.Outcome}, `[{"ok":"1"} {"ok":"5"} 5 failed]`)
 		w.has(lines[1], `{"error":"rows:2: `)
-		w.has(lines[2], "CHOSEN")
-		w.has(w.said(), "5 rows (2 bad); estimate", "[a] ...\n", "!at once", "!went on", "!starting over")
-		w.equal(w.glob("home/batches/*"), []string{})
+		w.has(lines[2], `{"error":"rows:3: step`, "CHOSEN")
+		w.has(w.said(), "5 rows (2 bad); estimate", "[a] rows:1: .\n[a] rows:3: .\n[a] rows:5: .\n", "!at once", "!went on", "!starting over")
 		_, out, _ = w.batch(&Batch{}, "x,y", `a"b,c`)
-		w.has(out, "a stray or unclosed quote")
+		w.has(out, "rows:2: a stray or unclosed quote")
 		w.is(w.turnedAway(rowsOf("[{}]"), "JSON array"), fault.ErrInvalid)
 	})
 	in(t, func(w *world) {
@@ -160,8 +162,8 @@ func TestABatchSaysWhatItLost(t *testing.T) {
 
 		b = new(Batch)
 		w.tasks["a"].first(func(context.Context, sandbox.Job) { w.must(os.Truncate(w.glob("cache/scratch/*/*/inputs.data")[0], 0)) })
-		_, out, _ := w.batch(b, row(2))
-		w.has(out, "scratch copy was damaged")
+		_, _, err = w.batch(b, row(2))
+		w.has(err, "scratch copy was damaged", "--resume")
 	})
 }
 
@@ -253,11 +255,12 @@ func TestProgressIsShownAFewTimesASecond(t *testing.T) {
 		w.must(err)
 		var done []int
 		for _, e := range w.events {
-			if e.Kind == event.Progress {
+			if e.Kind == event.Progress && e.Step != "" {
 				done = append(done, e.Done)
 			}
 		}
-		w.equal(done, "[1 3 5 6]")
+		w.equal(done, "[2 4 6]")
+		w.has(w.said(), "read 1 row\n", "!read 2", "wrote 6 of 6 rows")
 	})
 }
 

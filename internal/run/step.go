@@ -112,7 +112,8 @@ type use struct {
 	reserved sandbox.Reserved
 	session  *egress.Session
 	written  atomic.Int64
-	cutOff   time.Time // if set, when its task is stopped, whatever is left of its limit
+	rowLog   *event.TaskLog // in a batch, what leads to the step's log
+	cutOff   time.Time      // if set, when its task is stopped, whatever is left of its limit
 }
 
 func (u *use) reserve(ctx context.Context) (err error) {
@@ -151,6 +152,8 @@ func (u *use) Call(ctx context.Context, args []value.Value) (value.Value, error)
 	job := sandbox.Job{Args: args, Egress: u.session, Log: &u.log, Written: &u.written}
 	if u.x.gate != nil {
 		job.Log = &u.held
+	} else if u.rowLog != nil {
+		job.Log = u.rowLog
 	}
 	if !u.cutOff.IsZero() {
 		var cancel context.CancelFunc
@@ -203,6 +206,8 @@ func (u *use) End(ctx context.Context) {
 	}
 	if u == &u.first {
 		u.log.Close()
+	} else {
+		u.rowLog.Close()
 	}
 	usage := u.session.Close()
 	u.mu.Lock()

@@ -27,7 +27,7 @@ demo: build
 	cd examples/shipping && for task in locate price; do GOOS=wasip1 GOARCH=wasm $(GO) build -trimpath -o $$task.wasm ./$$task || exit; done
 	@$(GO) run ./examples/demo bin/cordon examples/shipping
 
-include tools/jco/jco.mk tools/openapi/openapi.mk tools/package.mk
+include tools/jco/jco.mk tools/openapi/openapi.mk tools/package.mk python/python.mk
 
 # Tests build and run the real programs, whose changes go test's cache cannot see: hence -count=1.
 test: jco packages
@@ -37,7 +37,7 @@ packages:
 	@tools/install-packages $(TEST_PACKAGES)
 
 # The slow suites have the build tag full, and names that start with TestFull.
-test-full: demo cross jco openapi packages
+test-full: demo cross jco openapi packages test-python
 	@tools/install-packages $(FULL_PACKAGES)
 	$(GO) test -count=1 -p 1 -tags full -timeout 60m -run '^TestFull' ./...
 
@@ -59,7 +59,7 @@ fuzz: packages
 		for target in $$(echo "$$targets" | grep '^Fuzz'); do \
 			echo $$package $$target; $(GO) test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$package || exit; done; done
 
-lint: $(LINT)
+lint: $(LINT) lint-python
 	for module in . bench; do (cd $$module && $(GO) vet -tags full,corpus ./... && "$(CURDIR)/$(LINT)" run --build-tags full,corpus ./...) || exit; done
 
 $(LINT):

@@ -1,5 +1,5 @@
 // Command package writes the generated files of a package: manual pages, shell
-// completions and third-party notices. Run it at the root of the repository.
+// completions and third-party notices, or else the Python wheel. Run it at the root of the repository.
 package main
 
 import (
@@ -16,11 +16,17 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 3 {
-		fmt.Fprintln(os.Stderr, "usage: package VERSION SHARE-FOLDER")
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 2:
+		err = generate(args[0], args[1])
+	case len(args) > 3 && args[0] == "wheel":
+		err = writeWheel(args[1], args[2], args[3:])
+	default:
+		fmt.Fprintln(os.Stderr, "usage: package VERSION SHARE-FOLDER, or package wheel VERSION FOLDER PROGRAM...")
 		os.Exit(2)
 	}
-	if err := generate(os.Args[1], os.Args[2]); err != nil {
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "package:", err)
 		os.Exit(1)
 	}

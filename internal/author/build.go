@@ -45,6 +45,8 @@ type Tools struct {
 	Image func(ctx context.Context, name string) (string, error)
 	// Notice, if set, is told what is left out of a task's files.
 	Notice func(format string, args ...any)
+	// Confined refuses a project that names any file outside its folder, or links to one.
+	Confined bool
 }
 
 type builder struct {
@@ -102,6 +104,9 @@ func (b *builder) read() (*node, error) {
 	} else if err != nil {
 		return nil, fault.Invalid("%w", err)
 	}
+	if err := b.confine(b.file); err != nil {
+		return nil, fault.Invalid("%w", err)
+	}
 	data, err := text.ReadFile(b.file, maxManifest)
 	if err != nil {
 		return nil, fault.Invalid("%w", err)
@@ -148,6 +153,9 @@ func each[T any](b *builder, table *node, translate func(*node) T) map[string]T 
 
 func (b *builder) loadWIT(n *node) {
 	path := b.path(n)
+	if err := b.confineWIT(path); err != nil {
+		b.fail(n, "%w", err)
+	}
 	if b.err != nil {
 		return
 	}

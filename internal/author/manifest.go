@@ -21,6 +21,8 @@ import (
 type manifest struct {
 	file string
 	err  error
+	// unnamed is set for a file whose tables have no names to tell.
+	unnamed bool
 }
 
 func (m *manifest) failAt(line int, err error) {
@@ -31,7 +33,11 @@ func (m *manifest) failAt(line int, err error) {
 
 // fail records a flaw in n, under the name of its step, task, service, store or function.
 func (m *manifest) fail(n *node, format string, args ...any) {
-	if m.err == nil {
+	switch {
+	case m.err != nil:
+	case m.unnamed:
+		m.failAt(n.line, fmt.Errorf(format, args...))
+	default:
 		m.failAt(n.line, &contract.Error{Key: n.key(), Err: fmt.Errorf(format, args...)})
 	}
 }

@@ -40,6 +40,7 @@ const (
 	implied               // a in [a.b]
 	headed                // [a]
 	dotted                // a in a.b = 1
+	listed                // a in [[a]]
 )
 
 // key returns the path from the root to n.
@@ -66,14 +67,17 @@ func (n *node) nearest(key []string) *node {
 
 type tomlReader struct {
 	parser       unstable.Parser
-	offset, line int // the last position seen
+	offset, line int  // the last position seen
+	lists        bool // whether [[a]] may make a list of tables
 }
 
 // parseTOML returns the root table, or an error and its line.
-func parseTOML(data []byte) (root *node, line int, err error) {
+func parseTOML(data []byte) (root *node, line int, err error) { return new(tomlReader).parse(data) }
+
+func (r *tomlReader) parse(data []byte) (root *node, line int, err error) {
 	// Line endings within a multi-line string would otherwise reach the contract.
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	r := tomlReader{line: 1}
+	r.line = 1
 	r.parser.Reset(data)
 	root = &node{kind: unstable.Table, line: 1}
 	for table := root; r.parser.NextExpression(); {
@@ -143,22 +147,32 @@ func repeated(n *node) error {
 func (r *tomlReader) header(table *node, e *unstable.Node) (*node, error) {
 	for key := e.Key(); key.Next(); {
 		r.seek(key.Node().Raw)
-		if e.Kind == unstable.ArrayTable {
+		if e.Kind == unstable.ArrayTable && !r.lists {
 			return nil, errors.New("cordon.toml has no [[double brackets]]: name each table, as in [tasks.NAME]")
 		}
 		name := string(key.Node().Data)
-		n := table.fields[name]
+		n, appends := table.fields[name], key.IsLast() && e.Kind == unstable.ArrayTable
+		var err error
 		if n == nil {
-			var err error
 			if n, err = r.child(table, name); err != nil {
 				return nil, err
 			}
-			n.origin = implied
+			if n.origin = implied; appends {
+				n.kind, n.origin = unstable.Array, listed
+			}
 		}
-		if n.origin == inline || key.IsLast() && n.origin != implied {
+		switch {
+		case n.origin == listed && appends:
+			if table, err = r.child(n, name); err != nil {
+				return nil, err
+			}
+		case n.origin == listed && !key.IsLast():
+			table = n.items[len(n.items)-1]
+		case n.origin == inline || appends || key.IsLast() && n.origin != implied:
 			return nil, repeated(n)
+		default:
+			table = n
 		}
-		table = n
 	}
 	table.origin, table.line = headed, r.line
 	return table, nil

@@ -78,7 +78,7 @@ func (s *Session) send(req *http.Request) (*http.Response, error) {
 
 	out := x.outgoing(req, v)
 	x.attachBody(out, req, v, closeBody)
-	resp, err := plan.transports[poolFor(req, v)].RoundTrip(out)
+	resp, err := s.carry(plan, poolFor(req, v), out)
 	if err != nil {
 		return nil, x.fail(err)
 	}
@@ -89,6 +89,14 @@ func (s *Session) send(req *http.Request) (*http.Response, error) {
 	}
 	resp.Request, resp.TLS = req, nil // these show the secrets and the route
 	return resp, nil
+}
+
+// carry takes an admitted request to whatever answers it.
+func (s *Session) carry(plan *course, p pool, out *http.Request) (*http.Response, error) {
+	if answer := plan.network.answer; answer != nil {
+		return answer(s.Step, out)
+	}
+	return plan.transports[p].RoundTrip(out)
 }
 
 // adopt puts resp under x's budget and lifetime.

@@ -73,6 +73,7 @@ type Network struct {
 	dialer       Dialer
 	callerNames  Resolver // for routes and the proxy
 	serviceNames Resolver
+	answer       Answer // in place of every connection, if it is canned
 }
 
 // New checks cfg. Its errors are of class fault.ErrInvalid.

@@ -46,6 +46,8 @@ type Traffic struct{ Requests, Sent, Received int64 }
 // A Session carries one step's traffic. It shares no connection, TLS session,
 // placeholder or budget with any other, and is safe for concurrent use.
 type Session struct {
+	Step string // for an Answer; set it before the first request
+
 	plan    atomic.Pointer[course] // changed under mu
 	limits  Limits
 	pacer   Pacer // nil without a timetable

@@ -36,6 +36,8 @@ type Host struct {
 	// Platform is how this system runs VMs, or nil if it cannot.
 	Platform Platform
 	Bin      string // has Cordon's programs, if they are not beside this one
+
+	throwaway bool
 }
 
 // Open touches no file.
@@ -56,6 +58,26 @@ func Open(cfg Config, events event.Sink) (*Host, error) {
 	h.Cache.Max, err = cacheMax()
 	return h, err
 }
+
+// Throwaway returns a host for an author's tests, whose state is an empty folder until remove.
+// It shares only h's cache and programs, and runs no VM.
+func (h *Host) Throwaway(events event.Sink) (_ *Host, remove func(), err error) {
+	scratch, err := store.NewScratch(h.Scratch())
+	if err != nil {
+		return nil, nil, err
+	}
+	remove = func() { _ = scratch.Close() } // what is left is swept later
+	fresh, err := Open(Config{Home: scratch.Dir, Cache: h.Cache.Dir(), Bin: h.Bin}, events)
+	if err != nil {
+		remove()
+		return nil, nil, err
+	}
+	fresh.Platform, fresh.throwaway = nil, true
+	return fresh, remove, nil
+}
+
+// IsThrowaway reports whether Throwaway made h.
+func (h *Host) IsThrowaway() bool { return h.throwaway }
 
 // Images returns the store of images, which tells events what it fetches.
 func (h *Host) Images(events event.Sink) *image.Store {

@@ -54,7 +54,7 @@ func (h *Host) Executor() (client.Config, error) {
 		name += ".exe"
 	}
 	path, err := h.program(name)
-	return client.Config{Executor: path, Cache: h.Cache, MaxIdle: min(64, Descriptors()/20)}, err
+	return client.Config{Executor: path, Cache: h.Cache, MaxIdle: min(64, Descriptors()/20), Quick: h.throwaway, Progress: h.Events.Routine}, err
 }
 
 // GuestProgram finds a program of Cordon's that runs in a VM: the one installed

@@ -50,12 +50,17 @@ type Config struct {
 	Log      bool // whether each run goes into the log
 	// Confirm is asked before the output of tier 3 is released. Without it, that output is held.
 	Confirm func(ctx context.Context, question string) bool
+	// Trace, if set, is told of each use of a task as it ends, from any goroutine.
+	Trace func(Traced)
 }
 
 // New makes the checks of the machine that a plan leaves. blob returns the bundle's blobs.
 func New(cfg Config, blob func(digest.Digest) []byte) (*Runner, error) {
 	if cfg.Plan == (plan.Plan{}) {
 		return nil, fault.Refused("there is no plan to run")
+	}
+	if err := cfg.checkRehearsal(); err != nil {
+		return nil, err
 	}
 	if cfg.Host.Platform != nil {
 		_ = cfg.Host.Platform.Sweep(cfg.Host) // what is left stays for prune to report

@@ -120,6 +120,7 @@ func (u *use) reserve(ctx context.Context) (err error) {
 	if u.reserved == nil {
 		if u.reserved, err = u.task.Reserve(ctx, u.x.space, u.step.Width); err == nil {
 			u.session = u.egress.Open(u.Traffic, u.deny)
+			u.session.Step = u.Name
 		}
 	}
 	return err
@@ -148,7 +149,11 @@ func (u *use) Ready(ctx context.Context) error {
 
 func (u *use) Width() int { return u.step.Width }
 
-func (u *use) Call(ctx context.Context, args []value.Value) (value.Value, error) {
+func (u *use) Call(ctx context.Context, args []value.Value) (result value.Value, err error) {
+	if u.x.Trace != nil {
+		began := time.Now()
+		defer func() { u.x.Trace(Traced{u.Name, args, result, err, time.Since(began)}) }()
+	}
 	job := sandbox.Job{Args: args, Egress: u.session, Log: &u.log, Written: &u.written}
 	if u.x.gate != nil {
 		job.Log = &u.held

@@ -15,7 +15,7 @@ import (
 	"example.com/cordon/internal/signer"
 )
 
-// Endorsed is the proof that the caller endorsed a contract, and that the policy allows it. Only Check and Own make one.
+// Endorsed is the proof that the caller endorsed a contract, and that the policy allows it. Only Check, Own and Rehearsal make one.
 type Endorsed struct {
 	grant
 	call   *policyfile.Call            // of the function that it is for, if any
@@ -31,7 +31,20 @@ type grant struct {
 	key      string // that signed the bundle as it was opened
 	admitted digest.Digest
 	own      bool
+	// rehearsal stands in for an endorsement where there is nothing of the caller's to protect.
+	rehearsal bool
 }
+
+// Rehearsal returns a proof for a contract that no one has endorsed, under no policy.
+// Package run takes it only with canned services, throwaway state and none of the caller's files.
+func Rehearsal(a *flow.Analysis) *Endorsed {
+	proof := &Endorsed{grant: grant{analysis: a, store: new(Store), own: true, rehearsal: true}}
+	proof.policy.Store(new(reading))
+	return proof
+}
+
+// IsRehearsal reports whether Rehearsal made e, or the proof that e came from.
+func (e *Endorsed) IsRehearsal() bool { return e.rehearsal }
 
 // Own endorses a contract that Cordon wrote from the caller's own request.
 func (s *Store) Own(c contract.Own) (*Endorsed, error) {

@@ -31,6 +31,32 @@ type Config struct {
 	Executor string // the path of cordon-wasm
 	Cache    *store.Cache
 	MaxIdle  int64 // in the whole process; past it, each pool keeps only one
+	// Quick has programs compiled several times as fast, to slower code that is cached apart.
+	// It is for an author's tests, and never for a caller's data.
+	Quick bool
+	// Progress, if set, is told of a compile that takes long.
+	Progress func(format string, args ...any)
+}
+
+// quick reports whether a task of this kind gets the quick compiler. That is kept to
+// the one platform where it has been tried and the executor is confined.
+func (cfg Config) quick(kind contract.Kind) bool {
+	return cfg.Quick && kind == contract.Program && runtime.GOOS == "linux" && runtime.GOARCH == "amd64"
+}
+
+// key returns where the cache has the native code of a binary.
+func (cfg Config) key(kind contract.Kind, wasm digest.Digest) digest.Digest {
+	if cfg.quick(kind) {
+		return digest.Of([]byte("quick " + cacheKey(wasm)))
+	}
+	return cacheKey(wasm)
+}
+
+func kindOf(binary []byte) contract.Kind {
+	if wire.IsComponent(binary) {
+		return contract.Component
+	}
+	return contract.Program
 }
 
 // A Description is what a task's source turned out to be.
@@ -56,17 +82,14 @@ func Describe(ctx context.Context, cfg Config, source []byte) (Description, erro
 		err = compile(io.Discard)
 	} else {
 		var entry *store.Entry
-		if entry, err = cfg.Cache.Until(ctx).Get(cacheKind, cacheKey(digest.Of(source)), compile); err == nil {
+		if entry, err = cfg.Cache.Until(ctx).Get(cacheKind, cfg.key(kindOf(source), digest.Of(source)), compile); err == nil {
 			err = entry.File.Close()
 		}
 	}
 	if err != nil {
 		return Description{}, err
 	}
-	if wire.IsComponent(source) {
-		return Description{Binary: source, Kind: contract.Component}, nil
-	}
-	return Description{Binary: source, Kind: contract.Program}, nil
+	return Description{Binary: source, Kind: kindOf(source)}, nil
 }
 
 // cacheKey leaves out the CPU's features: Wasmtime checks those as it loads.
@@ -87,7 +110,11 @@ func translate(ctx context.Context, cfg Config, how wire.Kind, source []byte, w 
 		return err
 	}
 	defer p.close()
+	defer cfg.showProgress(len(source))()
 	return p.during(ctx, nil, func() error {
+		if err := cfg.chooseCompiler(p, kindOf(source)); err != nil {
+			return err
+		}
 		if _, err := p.conn.Write(source); err != nil {
 			return p.lost(err)
 		}
@@ -107,4 +134,39 @@ func translate(ctx context.Context, cfg Config, how wire.Kind, source []byte, w 
 			}
 		}
 	})
+}
+
+// chooseCompiler precedes all else that an executor is sent.
+func (cfg Config) chooseCompiler(p *process, kind contract.Kind) error {
+	if !cfg.quick(kind) {
+		return nil
+	}
+	if err := p.conn.Queue(wire.Frame{Kind: wire.Quick}); err != nil {
+		return p.lost(err)
+	}
+	return nil
+}
+
+// showProgress tells of a compile after two seconds and then every five, until stop returns.
+// A small binary is slow only on a busy machine, so it gets ten seconds.
+func (cfg Config) showProgress(size int) (stop func()) {
+	if cfg.Progress == nil {
+		return func() {}
+	}
+	began, wait := time.Now(), 2*time.Second
+	if size < 64<<10 {
+		wait = 10 * time.Second
+	}
+	done := make(chan struct{})
+	go func() {
+		for ; ; wait = 5 * time.Second {
+			select {
+			case done <- struct{}{}:
+				return
+			case <-time.After(wait):
+				cfg.Progress("compiling %s of WebAssembly, %v so far; the result is cached", text.Size(int64(size)), time.Since(began).Round(time.Second))
+			}
+		}
+	}()
+	return func() { <-done }
 }

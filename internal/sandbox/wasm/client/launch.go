@@ -37,7 +37,7 @@ func (p *Pool) relaunch(ctx context.Context, stale *store.Entry) (*executor, err
 	p.codeMu.Lock()
 	defer p.codeMu.Unlock()
 	if p.code == stale {
-		if err := p.cfg.Cache.Remove(cacheKind, cacheKey(p.task.Wasm)); err != nil {
+		if err := p.cfg.Cache.Remove(cacheKind, p.cfg.key(p.task.Kind, p.task.Wasm)); err != nil {
 			return nil, err
 		}
 		code, err := p.compile(ctx)
@@ -81,6 +81,9 @@ func (p *Pool) load(e *executor, code *store.Entry) error {
 	// A wide pipe saves waking for each 64 KiB, but counts against the user's quota.
 	resize(e.pipes[0], 1<<20)
 	defer resize(e.pipes[0], wire.MaxData)
+	if err := p.cfg.chooseCompiler(e.process, task.Kind); err != nil {
+		return err
+	}
 	if err := e.conn.Send(wire.Frame{Kind: wire.Load, A: code.Size, B: task.Limits.Memory, Data: []byte(task.Kind)}); err != nil {
 		return e.lost(err)
 	}

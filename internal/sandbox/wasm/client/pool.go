@@ -71,7 +71,7 @@ func Start(ctx context.Context, cfg Config, task contract.Task, binary func() ([
 		return nil, err
 	}
 	var early sync.WaitGroup
-	if size := cfg.Cache.Size(cacheKind, cacheKey(task.Wasm)); size > 0 {
+	if size := cfg.Cache.Size(cacheKind, cfg.key(task.Kind, task.Wasm)); size > 0 {
 		early.Go(func() {
 			proc, _ := start(ctx, cfg.Executor, p.dataLimit(size)) // Warm reports a lasting failure
 			p.spare.Store(proc)
@@ -108,7 +108,7 @@ func newPool(cfg Config, task contract.Task, binary func() ([]byte, error)) (*Po
 func (p *Pool) dataLimit(codeSize int64) int64 { return p.task.Limits.Memory + 2*codeSize + p.overhead }
 
 func (p *Pool) compile(ctx context.Context) (*store.Entry, error) {
-	return p.cfg.Cache.Until(ctx).Get(cacheKind, cacheKey(p.task.Wasm), func(w io.Writer) error {
+	return p.cfg.Cache.Until(ctx).Get(cacheKind, p.cfg.key(p.task.Kind, p.task.Wasm), func(w io.Writer) error {
 		binary, err := p.binary()
 		if err != nil {
 			return err

@@ -10,9 +10,19 @@ import (
 	"example.com/cordon/internal/sandbox/wasm/wire"
 )
 
-// newEngine has the settings that wire.Version stands for. Wasmtime's limiter
+func newEngine() *wasmtime.Engine { return wasmtime.NewEngineWithConfig(settings()) }
+
+// newQuickEngine compiles with Winch, in one pass, to slower code. Neither engine loads the other's code.
+func newQuickEngine() *wasmtime.Engine {
+	const winch = 2 // WASMTIME_STRATEGY_WINCH, which wasmtime-go does not name
+	cfg := settings()
+	cfg.SetStrategy(winch)
+	return wasmtime.NewEngineWithConfig(cfg)
+}
+
+// settings are those that wire.Version stands for. Wasmtime's limiter
 // counts each memory apart, so all ways to have a second one are off.
-func newEngine() *wasmtime.Engine {
+func settings() *wasmtime.Config {
 	cfg := wasmtime.NewConfig()
 	cfg.SetEpochInterruption(true)
 	cfg.SetNativeUnwindInfo(false) // only native debuggers use it, and it is slow to register
@@ -27,7 +37,7 @@ func newEngine() *wasmtime.Engine {
 	cfg.SetWasmTailCall(false)
 	cfg.SetWasmRelaxedSIMD(false)
 	cfg.SetWasmSIMD(false) // signature relies on it: Wasmtime aborts when asked the kind of a v128
-	return wasmtime.NewEngineWithConfig(cfg)
+	return cfg
 }
 
 func assemble(source []byte) ([]byte, error) {

@@ -55,6 +55,12 @@ func serve(conn *wire.Conn, data uint64) error {
 	if err := conceal(); err != nil { // the host has measured us by now
 		return err
 	}
+	if f.Kind == wire.Quick {
+		engine = newQuickEngine()
+		if f, err = conn.Receive(); err != nil {
+			return err
+		}
+	}
 	var source []byte
 	for f.Kind == wire.Data {
 		source = append(source, f.Data...)

@@ -5,6 +5,7 @@
 // can block the other by writing:
 //
 //	executor  Hello
+//	host      [Quick]
 //	host      Data... Assemble    executor  Data... Done
 //	host      Data... Compile     executor  Data... Done
 //	host      Load, raw code      executor  Done
@@ -57,6 +58,7 @@ const (
 	Export                   // Data names the function to call; the answer is a Signature
 	Turns                    // the next Call takes turns; A is its time at the start, in ns since 1970
 	Release                  // free the last instance, which a call that takes turns leaves to this or the next Call
+	Quick                    // only as the first frame: compile or load a program with the quick compiler
 )
 
 // A Failure is the executor's account of what went wrong.

@@ -59,7 +59,8 @@ func checkInside(dir, path string) error {
 		}
 		return filepath.EvalSymlinks(path)
 	}
-	if under(filepath.Abs) && under(followed) {
+	// After a link, ".." means one place to Abs and another to the system.
+	if path == filepath.Clean(path) && under(filepath.Abs) && under(followed) {
 		return nil
 	}
 	return fmt.Errorf("%s leads out of the project, and a test reads only what is in it: copy it in", text.Escape(path))

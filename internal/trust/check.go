@@ -38,8 +38,9 @@ type grant struct {
 // Rehearsal returns a proof for a contract that no one has endorsed, under no policy.
 // Package run takes it only with canned services, throwaway state and none of the caller's files.
 func Rehearsal(a *flow.Analysis) *Endorsed {
+	none, _ := load(nil) // no file, so no error
 	proof := &Endorsed{grant: grant{analysis: a, store: new(Store), own: true, rehearsal: true}}
-	proof.policy.Store(new(reading))
+	proof.policy.Store(none)
 	return proof
 }
 

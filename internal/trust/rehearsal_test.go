@@ -7,7 +7,7 @@ import (
 )
 
 func TestARehearsalStaysOne(t *testing.T) {
-	a := analysis("shop", "f")
+	a := version("one")
 	proof := must(Rehearsal(a).For(policyfile.Call{Function: a.Functions[0]}))
 	if err := proof.Recheck(); err != nil || !proof.IsRehearsal() || proof.Analysis() != a || proof.MustLog() {
 		t.Errorf("got %v, rehearsal %v", err, proof.IsRehearsal())

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"os"
 	"time"
+	"unicode"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/text/runes"
+	"golang.org/x/text/transform"
 
 	"example.com/cordon"
 	"example.com/cordon/internal/event"
@@ -51,11 +54,22 @@ func (f *callFlags) callEach(ctx context.Context, function *cordon.Function) err
 	}
 	defer rows.Close()
 	opts.Name, opts.Rows, opts.Output = name, rows, results(ctx)
+	if opts.Format == "csv" && isTerminal(os.Stdout) { // kept cells are written as they are
+		opts.Output = transform.NewWriter(opts.Output, runes.Map(harmless))
+	}
 	if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
 		opts.StartOver = confirm
 	}
 	r, err := function.CallEach(ctx, opts)
 	return errors.Join(err, f.receipt.write(r))
+}
+
+// harmless replaces a character that a terminal would obey.
+func harmless(r rune) rune {
+	if unicode.IsControl(r) && r != '\t' && r != '\r' && r != '\n' {
+		return unicode.ReplacementChar
+	}
+	return r
 }
 
 // withProgress returns a Sink that also shows a batch's progress: as one line that is

@@ -22,7 +22,7 @@ func (b *Batch) ForgetFailures(ctx context.Context, changing func(row int) error
 	}
 	for row := 0; row < b.rows && ctx.Err() == nil; row++ {
 		stale, err := b.toRepeat(row)
-		if err == nil && stale != nil {
+		if stale != nil {
 			err = changing(row)
 		}
 		if err != nil {

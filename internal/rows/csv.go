@@ -193,7 +193,7 @@ func (s *sheet) read(skipped int) error {
 			row.JSON, row.Err = s.object(cells)
 			s.warnOfSwallowing(row.Line, cells)
 		}
-		s.keepCells(&row, cells)
+		s.keepCells(&row, cells, source)
 		if err := s.give(row, linesOf(cells)); err != nil {
 			return err
 		}

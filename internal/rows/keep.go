@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -44,17 +45,34 @@ func unknownColumn(name string, known []string) error {
 }
 
 // keepCells gives a row its kept cells. One that is not text fails the row, since it cannot come out as it went in.
-func (s *sheet) keepCells(row *Row, cells []string) {
+func (s *sheet) keepCells(row *Row, cells []string, source []byte) {
 	row.Kept = make([][]byte, len(s.kept))
 	for i, column := range s.kept {
 		if column >= len(cells) {
 			continue
 		}
-		row.Kept[i], _ = jsontext.AppendQuote(nil, cells[column]) // it marks what is not UTF-8
+		row.Kept[i], _ = jsontext.AppendQuote(nil, withLineEnds(cells, column, source)) // it marks what is not UTF-8
 		if err := s.checkText([]byte(cells[column])); err != nil && row.Err == nil {
 			row.JSON, row.Err = nil, fmt.Errorf("column %.70q: %w", s.Keep[i], err)
 		}
 	}
+}
+
+var leadingBlanks = regexp.MustCompile(`\A(\r?\n)+`)
+
+// withLineEnds returns a cell with the line ends that it has in its row's source. Package csv makes each one LF.
+func withLineEnds(cells []string, column int, source []byte) string {
+	if !strings.Contains(cells[column], "\n") {
+		return cells[column]
+	}
+	lines := bytes.Split(leadingBlanks.ReplaceAll(source, nil), []byte("\n"))[linesOf(cells[:column])-1:]
+	parts := strings.Split(cells[column], "\n")
+	for i := range len(parts) - 1 {
+		if bytes.HasSuffix(lines[i], []byte("\r")) {
+			parts[i] += "\r"
+		}
+	}
+	return strings.Join(parts, "\n")
 }
 
 // salvage returns the likeliest cells of a line with a stray quote.

@@ -166,7 +166,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		last := 0
-		err := Read(Source{Name: "f", Rows: strings.NewReader(input)}, parcel, func(string, ...any) {}, func(row Row) error {
+		err := Read(Source{Name: "f", Rows: strings.NewReader(input), Keep: []string{"note"}[:len(input)%2]}, parcel, func(string, ...any) {}, func(row Row) error {
 			if row.Line <= last || (row.Err == nil) != jsontext.Value(row.JSON).IsValid(jsontext.AllowDuplicateNames(true)) {
 				t.Errorf("after line %d: %+v", last, row)
 			}

@@ -41,6 +41,7 @@ func TestKeptCellsAndLines(t *testing.T) {
 	for _, c := range []struct{ input, encoding, keep, rows, said string }{
 		{"Title\n\nx,ID\n\na,007\na,\"1\n2\"\n,\na, 12345678901234567890\n\n", "", "id", `5["007"]` + a + `6["1\n2"]` + a + `9[" 12345678901234567890"]` + a, "f:4: skipped 2 blank rows"},
 		{"x,id\na\"b,1\n\"a\"b,\"2\"\na,3,4\na\n", "", "id", `2["1"] 3["2"] 4["3"] 5[] `, "stray"},
+		{"x,n,id\r\n\r\na,\"\n\",\"1\r\n2\n3\"\r\n", "", "id", `3["1\r\n2\n3"]` + a, "1 blank row"},
 		{"x,id\na,\xe9\n", "", "id", "2[\"\ufffd\"] ", "--encoding windows-1252"},
 		{"x,id\na,\x80\n", "cp1252", "id", `2["€"]` + a, ""},
 		{"\ufeffx,id\na,€\n", "cp1252", "id", `2["€"]` + a, ""},

@@ -102,8 +102,9 @@ func TestWhatIsTurnedAwayIsNotListed(t *testing.T) {
 		w.load(oneStep())
 		w.is(w.turnedAway(&Call{Input: []byte("{}")}), fault.ErrInvalid)
 		w.equal(w.contents("home/log/log.jsonl"), "")
-		_, err := w.execute(&Batch{Rows: strings.NewReader(xy), Resume: true})
-		w.has(err, "nothing to resume")
+		w.put(w.stateOf("", row(1))+"/files", "") // so that the batch cannot start
+		_, err := w.execute(&Batch{Rows: strings.NewReader(row(1)), Resume: true})
+		w.has(err, "directory")
 		_, err = w.execute(&revoking{Call{Input: []byte(xy)}, w})
 		w.has(err, "revoked")
 		w.equal([]any{strings.Count(w.contents("home/log/log.jsonl"), "turned-away"), w.listed()}, "[2 ]")

@@ -10,6 +10,7 @@
 package task
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,22 +19,23 @@ import (
 )
 
 // Main runs f as the task. A is a struct with a field for each parameter, and
-// R is the result, both as encoding/json maps them. An option is a pointer; a
-// nil slice is an empty list. An error goes to the log and fails the step.
+// R is the result, both as encoding/json maps them, and an untagged field
+// PostCode stands for post-code. An option is a pointer; a nil slice is an
+// empty list. An error goes to the log and fails the step.
 //
 // Standard output carries the result, so Main points os.Stdout at the log.
 func Main[A, R any](f func(A) (R, error)) {
 	result := os.Stdout
 	os.Stdout = os.Stderr
-	if err := run(f, os.Stdin, result); err != nil {
+	if err := run(f, os.Stdin, result, os.Stderr); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run[A, R any](f func(A) (R, error), in io.Reader, out io.Writer) error {
+func run[A, R any](f func(A) (R, error), in io.Reader, out, log io.Writer) error {
 	var args A
-	if err := json.NewDecoder(in).Decode(&args); err != nil {
+	if err := decode(in, &args, log); err != nil {
 		return fmt.Errorf("reading the arguments: %w", err)
 	}
 	result, err := f(args)
@@ -47,6 +49,18 @@ func run[A, R any](f func(A) (R, error), in io.Reader, out io.Writer) error {
 		return fmt.Errorf("writing the result: %w", err)
 	}
 	return nil
+}
+
+func decode(in io.Reader, args any, log io.Writer) error {
+	data, err := io.ReadAll(in)
+	if err != nil {
+		return err
+	}
+	m := matcher{log: log, structs: map[reflect.Type][]*field{}}
+	if err := m.walk(reflect.TypeOf(args), bytes.TrimSpace(data)); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, args)
 }
 
 // maxDepth is beyond any type's nesting. It ends the walk of a cyclic value,

@@ -18,7 +18,7 @@ func TestNilSlicesAreEmptyLists(t *testing.T) {
 	var out strings.Builder
 	err := run(func(args struct{ Name string }) (result, error) {
 		return result{Name: args.Name, Nested: []inner{{}}, Variant: map[string]any{"ok": inner{}}}, nil
-	}, strings.NewReader(`{"name":"<a>"}`), &out)
+	}, strings.NewReader(`{"name":"<a>"}`), &out, &out)
 	const want = `{"Name":"<a>","Bytes":"","Option":null,"Nested":[{"L":[]}],"Variant":{"ok":{"L":[]}}}` + "\n"
 	if err != nil || out.String() != want {
 		t.Errorf("got %s, %v", &out, err)

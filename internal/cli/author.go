@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -33,7 +34,27 @@ func initCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().StringVar(&language, "lang", "go", "the `LANGUAGE` of its task: go or js")
+	cmd.Flags().StringVar(&language, "lang", "go", "the `LANGUAGE` of its task: go, js or python")
+	return cmd
+}
+
+func addCommand() *cobra.Command {
+	var language string
+	cmd := &cobra.Command{
+		Use:     "add TASK [DIR]",
+		Short:   "Add a task to a project, in any language",
+		Example: "  cordon add look-up --lang python",
+		Args:    arguments(1, 2),
+		RunE: action(func(_ context.Context, _ *host.Host, args []string) error {
+			sources, err := author.Add(folderArgument(args[1:]), args[0], language)
+			if err != nil {
+				return err
+			}
+			say("Added the task %s in %s, and a function of that name that calls it. Run make to build it.", args[0], strings.Join(sources, " and "))
+			return nil
+		}),
+	}
+	cmd.Flags().StringVar(&language, "lang", "go", "the task's `LANGUAGE`: go, js or python")
 	return cmd
 }
 

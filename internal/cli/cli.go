@@ -138,7 +138,7 @@ Exit codes: 0 success, 1 the function failed, 2 bad usage or input, 3 refused.`,
 		}
 	}
 	group("Use a contract", inspectCommand(), endorseCommand(), withRef(callCommand()), diffCommand(), listCommand(), revokeCommand(), policyCommand(), pullCommand(), withRef(mcpCommand()), serveCommand())
-	group("Write one", initCommand(), buildCommand(), testCommand(), signCommand(), pushCommand())
+	group("Write one", initCommand(), addCommand(), buildCommand(), testCommand(), signCommand(), pushCommand())
 	group("Run a command in a VM", withRef(runCommand()), sandboxCommand(), changesCommand(), applyCommand(), withRef(openCommand()), releaseCommand(), imageCommand(), dataCommand(), profileCommand())
 	group("Look after this machine", logCommand(), storeCommand(), doctorCommand(), pruneCommand(), versionCommand())
 	return root

@@ -40,6 +40,8 @@ type Parser struct {
 	Bulk func(kind Kind, at, name string) (string, error)
 	// Yield, if set, is called every few tens of kilobytes, and may hold the parser up.
 	Yield func(context.Context)
+	// LooseKeys lets a key such as "PostCode" stand for the one name that it matches but for case and hyphens.
+	LooseKeys bool
 }
 
 // Parse is the package's Parse. It gives up promptly when ctx ends, so that
@@ -84,6 +86,7 @@ type parser struct {
 	spans   []span // a stack, for the fields of the open records
 	scratch []byte
 	indexes map[*Type]map[string]int
+	loose   map[*Type]map[string]int
 	checkAt int // the length of out at which to look at ctx and the size again
 }
 
@@ -232,11 +235,37 @@ func (p *parser) member(t *Type, noun string) (int, error) {
 	if i := p.index(t, name); i >= 0 {
 		return i, nil
 	}
+	if p.LooseKeys && t.Kind != Enum && t.Kind != Flags {
+		if i, ok := p.looseIndex(t)[fold(string(name))]; ok && i >= 0 {
+			return i, nil
+		} else if ok {
+			return 0, fmt.Errorf("the %s %.70q matches more than one name: spell it as in the WIT", noun, name)
+		}
+	}
 	hint := text.Suggest(string(name), t.Names())
 	if hint == "" && len(t.Fields) > 0 {
 		hint = fmt.Sprintf(" (there are: %.200s)", strings.Join(t.Names(), ", "))
 	}
 	return 0, fmt.Errorf("unknown %s %.70q%s", noun, name, hint)
+}
+
+func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "-", "")) }
+
+// looseIndex maps t's folded names to their indexes, or to -1 where several fold alike.
+func (p *parser) looseIndex(t *Type) map[string]int {
+	if p.loose == nil {
+		p.loose = map[*Type]map[string]int{}
+	}
+	if p.loose[t] == nil {
+		p.loose[t] = map[string]int{}
+		for i, f := range t.Fields {
+			if _, taken := p.loose[t][fold(f.Name)]; taken {
+				i = -1
+			}
+			p.loose[t][fold(f.Name)] = i
+		}
+	}
+	return p.loose[t]
 }
 
 // index is t.Index, in constant time however wide t is.

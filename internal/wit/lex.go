@@ -181,3 +181,11 @@ func span(s, extra string) int {
 
 func isLetter(c byte) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
 func isDigit(c byte) bool  { return '0' <= c && c <= '9' }
+
+// Identifier spells a name as WIT source, in which a keyword needs a %.
+func Identifier(name string) string {
+	if keywords[name] {
+		return "%" + name
+	}
+	return name
+}

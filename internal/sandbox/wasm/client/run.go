@@ -89,7 +89,7 @@ func (s *Sealed) Exec(ctx context.Context, call Call) (value.Value, error) {
 	if s.paced = seat != nil; task.Type.Result == nil {
 		return value.Null, nil
 	}
-	var parser value.Parser
+	parser := value.Parser{LooseKeys: true} // a program cannot see the WIT, so Go writes its fields' own names
 	if s.paced {
 		parser.Yield = seat.Await
 	}

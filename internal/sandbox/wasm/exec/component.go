@@ -124,8 +124,9 @@ type hostLine struct {
 }
 
 func (l *hostLine) Write(log []byte) (int, error) {
-	// What the runtimes of Go, JavaScript and Rust write as they die.
-	l.starved = l.starved || bytes.Contains(log, []byte("out of memory")) || bytes.HasPrefix(log, []byte("memory allocation of "))
+	// What the runtimes of Go, JavaScript, Rust and Python write as they die.
+	l.starved = l.starved || bytes.Contains(log, []byte("out of memory")) || bytes.HasPrefix(log, []byte("memory allocation of ")) ||
+		bytes.Contains(log, []byte("MemoryError"))
 	return len(log), l.conn.Send(wire.Frame{Kind: wire.Log, Data: log}) // at once: the task may be killed
 }
 

@@ -45,6 +45,7 @@ type instance struct {
 	last           bool   // no more input will come
 
 	starved bool  // the task's runtime said that it is out of memory
+	hinted  bool  // the log has httpHint
 	stop    error // ends the task when the host function returns
 }
 
@@ -138,10 +139,23 @@ func (in *instance) write(a args) int32 {
 			// What the runtimes of Go and Rust write as they die.
 			in.starved = in.starved || bytes.HasPrefix(buf, []byte("runtime: out of memory")) || bytes.HasPrefix(buf, []byte("memory allocation of "))
 			in.fail(in.conn.Send(wire.Frame{Kind: wire.Log, Data: buf})) // at once: the task may be killed
+			if !in.hinted && failedDial(buf) {
+				in.hinted = true
+				in.fail(in.conn.Send(wire.Frame{Kind: wire.Log, Data: []byte(httpHint)}))
+			}
 			return len(buf)
 		})
 	}
 	return badFile
+}
+
+const httpHint = "hint: a task has no sockets, so http.Get and http.DefaultClient cannot work: use task.HTTP, as in task.HTTP.Get(url)\n"
+
+// failedDial reports whether a line of the log has the error of Go's own
+// dialer. Only under WASI does it spell "Connection" with a capital. Looking
+// here costs a task nothing, and covers panics and log.Fatal.
+func failedDial(log []byte) bool {
+	return bytes.Contains(log, []byte("dial tcp")) && (bytes.Contains(log, []byte("Connection re")) || bytes.Contains(log, []byte("[::1]:53")))
 }
 
 func (in *instance) stat(a args) int32 {

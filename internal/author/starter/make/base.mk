@@ -1,0 +1,7 @@
+CORDON ?= cordon
+BUNDLE := {{name}}.cordon
+
+.PHONY: build
+
+build:
+	$(CORDON) build -o $(BUNDLE)

@@ -23,7 +23,10 @@ var (
 )
 
 func main() {
-	task.Main(func(args struct{ Do, Data string }) (result string, _ error) {
+	task.Main(func(args struct {
+		Do   string
+		Data string `json:",omitempty"` // some signatures have none
+	}) (result string, _ error) {
 		for action := range strings.SplitSeq(args.Do, "; ") {
 			verb, operand, _ := strings.Cut(action, " ")
 			result = act(verb, operand, args.Data)

@@ -35,6 +35,7 @@ func TestARetryRepeatsAFailedStepOfARowThatSucceeded(t *testing.T) {
 		w.equal([]any{out, err, w.count("seal")}, "[{\"ok\":\"1\"}\n{\"ok\":null}\n <nil> 2]")
 		_, out, err = w.batch(&Batch{RetryFailed: true}, row(1), row(2))
 		w.equal([]any{out, err, w.count("seal"), w.glob("home/batches/*")}, "[{\"ok\":\"1\"}\n{\"ok\":\"2\"}\n <nil> 3 []]")
+		w.has(w.said(), "!starting over")
 	})
 }
 

@@ -134,7 +134,7 @@ func TestABatchThatCannotKeepItsStateRunsNothing(t *testing.T) {
 		for _, name := range []string{"files", "0.index/x", "finished.index/x", "delivered-" + digest.Of([]byte(w.Plan.Out)).Hex() + ".index/x"} {
 			w.put(filepath.Join(state, name), "")
 			b := rowsOf(row(1))
-			b.Resume = true
+			b.RetryFailed = true
 			_ = w.turnedAway(b, "directory")
 			w.must(os.RemoveAll(state))
 		}

@@ -41,7 +41,6 @@ func BenchmarkEdit(b *testing.B) {
 		measure("go", compile())
 		measure("test", p.command("test"))
 		measure("unchanged", p.command("test"))
-		measure("build", p.command("build"))
 	}
 	for name, total := range spent {
 		b.ReportMetric(total.Seconds()/float64(b.N), name+"-cpu-s")

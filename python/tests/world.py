@@ -62,13 +62,12 @@ class Geocoder(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.routes = [f"https://geo.example.com/v1=http://127.0.0.1:{self.server_port}"]
-        self.seen, self.times, self.release = [], [], threading.Event()
+        self.seen, self.release = [], threading.Event()
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         [postcode] = parse_qs(urlsplit(self.path).query)["postcode"]
-        self.server.times.append(time.monotonic())
         self.server.seen.append(postcode)
         if postcode.startswith("hold"):
             self.server.release.wait()
@@ -106,7 +105,9 @@ def cluster(folder, nodes):
             homes[home] = made.add_node(num_cpus=1, **each)
         os.environ["CORDON_HOME"] = before["CORDON_HOME"]
         ray.init(address=made.address, _node_ip_address="127.0.0.1")
-        ray.data.DataContext.get_current().enable_progress_bars = False
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        context.use_datasource_v2 = False  # that reader starts more processes than two busy cores can
         yield made, homes
     finally:
         ray.shutdown()

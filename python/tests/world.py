@@ -90,6 +90,7 @@ def cluster(folder, nodes):
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     before = dict(os.environ)
     os.environ.update(HOME=str(folder), RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    os.environ["RAY_worker_niceness"] = "0"  # at Ray's own 15, other work on the machine starves the workers
     import ray
     from ray.cluster_utils import Cluster
 

@@ -7,11 +7,14 @@
 package faults
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -103,13 +106,24 @@ func (s scenario) sweep(w world) int {
 		narrowed = narrowed || !selected // by -run
 		return r
 	}
+	sample, err := strconv.Atoi(cmp.Or(os.Getenv("CORDON_TEST_SAMPLE"), "1"))
+	if err != nil || sample < 1 {
+		w.Fatal("CORDON_TEST_SAMPLE must be a whole number above 0")
+	}
+	// A sample has one stage in so many, and any that the scenario must reach and has not yet.
+	sampled := func(n int, stage string) bool {
+		return n%sample == 0 || slices.ContainsFunc(s.reaches, func(pattern string) bool {
+			return matches(pattern, stage) && !slices.ContainsFunc(struck, regexp.MustCompile(pattern).MatchString)
+		})
+	}
+	stages := 0
 	for _, f := range s.faults {
 		for _, stage := range rehearsal.stages {
 			if !f.stages.MatchString(stage) || matches(f.except, stage) || matches(s.skip, stage) || s.only != "" && !matches(s.only, stage) {
 				continue
 			}
 			// A busy machine can join two writes, or end a sandbox sooner.
-			if trial(f.name+" at "+stage, f, func(w world) *run { return w.suffer(s.args, f, stage) }).struck {
+			if stages++; sampled(stages, stage) && trial(f.name+" at "+stage, f, func(w world) *run { return w.suffer(s.args, f, stage) }).struck {
 				struck = append(struck, stage)
 			}
 		}

@@ -78,7 +78,8 @@ func (w *Writer) Write(kept [][]byte, result value.Value, failure error) {
 func (w *Writer) Flush() error { return w.out.Flush() }
 
 func (w *Writer) writeObject(kept [][]byte, result value.Value, failure error) {
-	line := append(w.line[:0], '{')
+	line := w.line[:0]
+	line = append(line, '{')
 	if len(kept) > 0 {
 		line = append(line, `"keep":{`...)
 		for i, v := range kept {

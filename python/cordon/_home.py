@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import json
 import os
 import shutil
 import signal
@@ -56,6 +57,9 @@ def endorsed(bundle: bytes, signature: bytes | None, identity: str) -> Iterator[
     so that a term such as --screen still holds.
     """
     own = users()
+    record = own / "endorsements" / f"{identity.removeprefix('sha256:')}.json"
+    if record.exists() and "revoked" in json.loads(record.read_bytes()):  # or the endorsement below would undo that
+        raise RefusedError(f"you revoked {identity} on {os.uname().nodename}: endorse it there to run it again")
     for folder in own, own / "ray", own / "log":
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _scratch(own / "ray") as scratch:

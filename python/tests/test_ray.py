@@ -92,6 +92,14 @@ def test_refusals_come_before_any_block(call, kit, zones):
             call(*arguments)
 
 
+def test_a_revoked_bundle_is_refused(call, kit, tmp_path, monkeypatch):
+    monkeypatch.setenv("CORDON_HOME", str(tmp_path))
+    world.command("endorse", kit.path, "--identity", kit.identity)
+    world.command("revoke", kit.identity)
+    with pytest.raises(cordon.RefusedError, match="you revoked"):
+        call([{"a": [1], "b": [1]}], kit, "quotient")
+
+
 def test_each_node_applies_its_own_policy(call, kit, cluster, tmp_path):
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "key"], check=True)
     signed = kit._replace(path=shutil.copy(kit.path, tmp_path))

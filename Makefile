@@ -39,7 +39,7 @@ packages:
 # The slow suites have the build tag full, and names that start with TestFull.
 test-full: demo cross jco openapi packages test-python
 	@tools/install-packages $(FULL_PACKAGES)
-	$(GO) test -count=1 -p 1 -tags full -timeout 60m -run '^TestFull' ./...
+	$(GO) test -count=1 -p 2 -tags full -timeout 60m -run '^TestFull' ./...
 
 # Other distributions and KVM, which take too long for every change.
 test-hosts: packages
@@ -68,7 +68,7 @@ $(LINT):
 
 cross:
 	for target in linux/arm64 darwin/arm64 windows/amd64; do \
-		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -o /dev/null ./cmd/cordon || exit; done
+		CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/} $(GO) build -trimpath -o /dev/null ./cmd/cordon || exit; done
 
 bench: jco packages
 	@tools/install-packages runsc

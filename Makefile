@@ -12,7 +12,7 @@ MUTATED := contract view flow policy seal trust signer policyfile egress release
 LONG_BENCHMARKS := ServeVendors|TimingChannel|LanesChannel|Growth|RunsInARow|RunTwoGiB|RunManyFiles|EgressAgainst|EgressMemory|OpenPDF
 PROGRAMS := cordon cordon-wasm cordon-guest cordon-gate
 
-.PHONY: build install demo jco openapi packages test test-full test-hosts test-corpus mutate fuzz lint cross bench bench-long clean
+.PHONY: build install demo jco openapi packages test test-full test-hosts test-corpus mutate fuzz lint linter cross bench bench-long clean
 
 build:
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags='$(VERSION_FLAGS)' -o bin/ ./cmd/cordon
@@ -61,6 +61,8 @@ fuzz: packages
 
 lint: $(LINT) lint-python
 	for module in . bench; do (cd $$module && $(GO) vet -tags full,corpus ./... && "$(CURDIR)/$(LINT)" run --build-tags full,corpus ./...) || exit; done
+
+linter: $(LINT)
 
 $(LINT):
 	GOBIN="$(CURDIR)/.tools" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

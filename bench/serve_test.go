@@ -139,12 +139,15 @@ func BenchmarkServeVendors(b *testing.B) {
 	took := make([]time.Duration, *serveTime/gap)
 	var all sync.WaitGroup
 	var memory []float64
+	var busy atomic.Int64
 	start := time.Now()
 	for i := range took {
 		due := start.Add(time.Duration(i) * gap)
 		time.Sleep(time.Until(due))
 		all.Go(func() {
-			s.call(false)
+			if !s.call(true) {
+				busy.Add(1)
+			}
 			took[i] = time.Since(due)
 		})
 		if i%50 == 49 {
@@ -162,6 +165,7 @@ func BenchmarkServeVendors(b *testing.B) {
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
 	b.ReportMetric(float64(took[len(took)*99/100])/float64(median(unloaded)), "ratio")
 	b.ReportMetric(2, "target-ratio")
+	b.ReportMetric(float64(busy.Load()), "got-429")
 	b.ReportMetric(slices.Max(memory), "peak-MiB")
 	b.ReportMetric(memory[len(memory)-1]-memory[len(memory)/2], "MiB-gained-in-second-half")
 	b.ReportMetric(1536, "target-MiB")

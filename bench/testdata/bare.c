@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     wasmtime_context_t *context = wasmtime_store_context(store);
     wasmtime_component_instance_t instance;
     wasmtime_component_func_t f;
-    wasmtime_component_val_t result, args[] = {
+    wasmtime_component_val_t result = {0}, args[] = { // the call frees what result held
         {.kind = WASMTIME_COMPONENT_U32, .of.u32 = in[0]},
         {.kind = WASMTIME_COMPONENT_U32, .of.u32 = in[1]},
     };

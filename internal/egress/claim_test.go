@@ -99,6 +99,17 @@ func TestADialThatIsCutSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAConnectionThatOpensAfterItsReplanIsClosed(t *testing.T) {
+	o := newOvertaking(t)
+	x := o.start("GET", "/a", nil)
+	o.allow("http://a.test/b")
+	ours, _ := net.Pipe()
+	_, err := o.track(context.WithoutCancel(x.ctx), ours)
+	if !errors.Is(err, OutsidePrefix) || len(o.sockets) != 0 || ours.SetDeadline(time.Time{}) == nil {
+		t.Errorf("got %v, with %d sockets", err, len(o.sockets))
+	}
+}
+
 func TestASharedConnectionGoesWithItsLastAdmittedRequest(t *testing.T) {
 	o := newOvertaking(t)
 	conn, closed := o.socket()

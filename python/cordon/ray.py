@@ -26,6 +26,7 @@ from ._values import StrPath, dumps
 __all__ = ["call"]
 
 _BLOCK_ROWS = 20_000
+_OFFLINE_BLOCK_ROWS = 100_000  # such rows are quick, and repeating them sends nothing
 _BLOCK_SECONDS = 60
 _LINE = re.compile(r"^stdin:\d+: ")  # a line of a block means nothing to the caller
 
@@ -57,7 +58,7 @@ def call(
     job = _prepare(bundle, function, identity, arguments(routes, flags))
     if known := dataset.schema(fetch_if_missing=False):  # fetching could send rows of an earlier call twice
         job.bind(known.names)
-    rows = _BLOCK_ROWS
+    rows = _BLOCK_ROWS if job.has_services else _OFFLINE_BLOCK_ROWS
     if rates:
         workers = workers or max(1, sum(node["Alive"] and node["Resources"].get("CPU", 0) > 0 for node in ray.nodes()))
         for service, rate in rates.items():
@@ -92,6 +93,7 @@ class _Job:
     flags: list[str]
     input: Schema
     result: Schema
+    has_services: bool
     pseudonym_key: bytes | None = dataclasses.field(repr=False)
     rates: dict[str, float] = dataclasses.field(default_factory=dict)  # of one worker
 
@@ -147,7 +149,8 @@ def _prepare(path: StrPath, function: str, identity: str, flags: list[str]) -> _
     result = route["post"]["responses"]["200"]["content"][media]["schema"]["properties"]["result"]
     if _has_files([input, result]):
         raise RefusedError(f"{function} takes or returns files, which a row cannot hold: use cordon.Client in a task")
-    return _Job(content, signature, identity, function, flags, input, result, key)
+    has_services = bool(report["functions"][function]["exposure"])
+    return _Job(content, signature, identity, function, flags, input, result, has_services, key)
 
 
 def _pseudonym_key(home: Path) -> bytes | None:

@@ -118,7 +118,7 @@ func (c *Command) input(i int, given string, names map[string]string) (value.Fie
 func allowedServices(hosts []string) (map[string]contract.Service, error) {
 	var all []policy.Service
 	for _, host := range hosts {
-		s, err := parseHost(host)
+		s, err := policy.ParseAllowed(host)
 		if err != nil {
 			return nil, fault.Invalid("--allow-host: %w", err)
 		}
@@ -136,14 +136,6 @@ func allowedServices(hosts []string) (map[string]contract.Service, error) {
 		services[fmt.Sprint("host", i)] = contract.Service{URL: s.String()}
 	}
 	return services, nil
-}
-
-func parseHost(host string) (policy.Service, error) {
-	url := strings.TrimSpace(host)
-	if !strings.Contains(url, "://") {
-		url = "https://" + url
-	}
-	return policy.ParseService(url)
 }
 
 func covers(wide, narrow policy.Service) bool {

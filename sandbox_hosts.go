@@ -20,7 +20,7 @@ import (
 // Allow lets the sandbox reach a host, *.host or service URL, at once and at later starts.
 // All that has ever gone into the sandbox can then reach that host.
 func (s *Sandbox) Allow(ctx context.Context, host string) error {
-	service, err := parseHost(host)
+	service, err := policy.ParseAllowed(host)
 	if err != nil {
 		return fault.Invalid("%w", err)
 	}
@@ -68,7 +68,7 @@ func allow(r *lasting.Record, hosts []string) error {
 // Deny undoes Allow, and cuts the sandbox's open connections to that host. A bare name
 // stands for all of its schemes, ports and paths. It is an error if that leaves part of it allowed.
 func (s *Sandbox) Deny(ctx context.Context, host string) error {
-	denied, err := parseHost(host)
+	denied, err := policy.ParseAllowed(host)
 	if err != nil {
 		return fault.Invalid("%w", err)
 	}

@@ -133,9 +133,6 @@ func parseName(name string) (policy.Service, error) {
 
 // serviceOf reads an allowed host, with which a sandbox has already been started.
 func serviceOf(allowed string) policy.Service {
-	if allowed = strings.TrimSpace(allowed); !strings.Contains(allowed, "://") {
-		allowed = "https://" + allowed
-	}
-	s, _ := policy.ParseService(allowed)
+	s, _ := policy.ParseAllowed(allowed)
 	return s
 }

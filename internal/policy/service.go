@@ -42,6 +42,14 @@ func ParseService(raw string) (Service, error) {
 	return s, nil
 }
 
+// ParseAllowed reads an --allow-host: a service URL, or a host or *.host, which is then for HTTPS.
+func ParseAllowed(typed string) (Service, error) {
+	if typed = strings.TrimSpace(typed); !strings.Contains(typed, "://") {
+		typed = "https://" + typed
+	}
+	return ParseService(typed)
+}
+
 func parseService(raw string) (Service, error) {
 	scheme, rest, ok := strings.Cut(raw, "://")
 	if !ok {

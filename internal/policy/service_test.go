@@ -74,6 +74,15 @@ func TestParseService(t *testing.T) {
 	}
 }
 
+func TestAnAllowedHostIsHTTPSUnlessItSaysOtherwise(t *testing.T) {
+	for host, want := range map[string]string{"api.example.com": "https://api.example.com", "http://api.example.com": "http://api.example.com"} {
+		typed := " " + host + " "
+		if s, err := policy.ParseAllowed(typed); err != nil || s.String() != want {
+			t.Errorf("%q: got %v, %v", typed, s, err)
+		}
+	}
+}
+
 func TestRefusalsSayWhatToWrite(t *testing.T) {
 	for raw, want := range map[string]string{
 		"example.com":           "start it with https://",

@@ -103,33 +103,19 @@ func (b mcpSandboxFlags) sandbox(ctx context.Context, h *host.Host) (s *mcp.Sand
 		return s, err
 	}
 	s = &mcp.Sandbox{Config: config, Name: b.name}
-	var f runFlags
-	var flags pflag.FlagSet
-	var from profileFlags
-	from.add(&flags)
-	f.add(&flags)
-	addSandboxFlags(&flags, &s.Options)
-	from.which, from.unattended = b.profile, true
-	if b.approve != "" {
-		if !profile.IsPath(b.profile) {
-			return nil, fault.Invalid("--approve is for a profile file, and %s is a saved profile", b.profile)
-		}
-		_ = flags.Set("approve", b.approve) // it takes any string
+	if b.approve != "" && !profile.IsPath(b.profile) {
+		return nil, fault.Invalid("--approve is for a profile file, and %s is a saved profile", b.profile)
 	}
-	command, err := from.use(ctx, h, &flags)
-	if err == nil {
-		err = f.complete(ctx, &flags)
-	}
+	f, unused, err := profileFlags{which: b.profile, approve: b.approve, unattended: true}.sandbox(ctx, h, &s.Options)
 	if err == nil && s.Name == "" {
 		s.Name, err = mcpSandboxName(b.profile, f.Work)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if command != nil || f.Out != "" {
+	if unused {
 		say("The profile's command and out are not used.")
 	}
-	f.Out, f.Interactive = "", false // so that one profile serves run too
 	s.Command = f.Command
 	s.Config.Events = func(e event.Event) { (&runDisplay{quiet: f.quiet, sandbox: s.Name, to: os.Stderr}).show(e) }
 	return s, nil

@@ -49,6 +49,26 @@ func (p *profileFlags) use(ctx context.Context, h *host.Host, flags *pflag.FlagS
 	return saved.Command, nil
 }
 
+// sandbox returns the settings of the profile alone, for a server to make sandboxes of, and
+// whether it had a command or an out, which those do not use.
+func (p profileFlags) sandbox(ctx context.Context, h *host.Host, opts *cordon.SandboxOptions) (f *runFlags, unused bool, err error) {
+	var flags pflag.FlagSet
+	f, given := new(runFlags), p
+	p.add(&flags) // which resets p
+	f.add(&flags)
+	addSandboxFlags(&flags, opts)
+	if p.which = given.which; given.approve != "" {
+		_ = flags.Set("approve", given.approve) // which takes any string
+	}
+	command, err := p.use(ctx, h, &flags)
+	if err == nil {
+		err = f.complete(ctx, &flags)
+	}
+	unused = command != nil || f.Out != ""
+	f.Out, f.Interactive = "", false // so that one profile serves run too
+	return f, unused, err
+}
+
 // approved returns the settings of the profile file, and asks first if need be.
 func (p *profileFlags) approved(ctx context.Context, h *host.Host, answered bool) (profile.Settings, error) {
 	f, err := readProfileFile(p.which)

@@ -63,28 +63,15 @@ func (f *templateFlags) start(ctx context.Context, h *host.Host, cfg cordon.Conf
 
 // readTemplate reads a profile as sandbox create does.
 func readTemplate(ctx context.Context, h *host.Host, which, approve string) (t e2b.Template, err error) {
-	var flags pflag.FlagSet
-	var run runFlags
-	var p profileFlags
-	p.add(&flags)
-	run.add(&flags)
-	addSandboxFlags(&flags, &t.Options)
-	if p.which, t.Name = which, which; which == "" {
+	if t.Name = which; which == "" {
 		return t, fault.Invalid("--profile needs a name or a file")
 	} else if profile.IsPath(which) {
 		t.Name = strings.TrimSuffix(filepath.Base(which), filepath.Ext(which))
 	}
-	if approve != "" {
-		_ = flags.Set("approve", approve) // which takes any string
-	}
-	command, err := p.use(ctx, h, &flags)
-	if err == nil {
-		err = run.complete(ctx, &flags)
-	}
-	if err == nil && (command != nil || run.Out != "") {
+	run, unused, err := profileFlags{which: which, approve: approve}.sandbox(ctx, h, &t.Options)
+	if err == nil && unused {
 		say("A sandbox does not use the command or out of the profile %s.", which)
 	}
-	run.Out, run.Interactive = "", false // so that one profile serves run too
 	t.Command = run.Command
 	return t, err
 }
